@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from jaxgene.programs import keep_programs
+
 _CACHE_TROUBLE = ("Error reading persistent compilation cache", "Error writing persistent compilation cache")
 
 
@@ -20,6 +22,7 @@ def configure() -> None:
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ and (folder := cache_folder()):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         _drop_damaged_entries(folder)
+    keep_programs()
     # Imports make many objects and little garbage.
     gc.set_threshold(500_000, 5, 5)
     # The threads that read and write need the interpreter often, and briefly.

@@ -11,11 +11,13 @@ from jaxgene.genesets.membership import Membership
 from jaxgene.genesets.nulls import Null, PermutationNull, RateNull, TableNull, pad_samples
 from jaxgene.genesets.statistics import distinct_rows, weights_of
 from jaxgene.kernels.covariance import passenger_pair_covariance, permutation_pair_covariance
+from jaxgene.programs import kept
 
 # Overlaps are found for this many pairs of sets at a time.
 _PAIRS_A_STRIP = 2**22
 
 
+@kept
 @jax.jit
 def _permutation_pairs(miss: jax.Array, weights: jax.Array, sizes: jax.Array) -> jax.Array:
     first, second, union = sizes.T
@@ -24,6 +26,7 @@ def _permutation_pairs(miss: jax.Array, weights: jax.Array, sizes: jax.Array) ->
     )
 
 
+@kept
 @jax.jit
 def _passenger_pairs(weighted_miss: jax.Array, pairs: jax.Array, shared_log_miss: jax.Array) -> jax.Array:
     return passenger_pair_covariance(weighted_miss[pairs[:, 0]] * weighted_miss[pairs[:, 1]], shared_log_miss)
@@ -87,7 +90,7 @@ class PairCovariance:
         miss, weights = self._by_size
         examples, kinds = distinct_rows(sizes @ len(miss) ** np.arange(3))
         return map_blocks(
-            lambda block: _permutation_pairs(miss, weights, shard(sizes[block])), examples, 32 * miss.shape[1]
+            lambda block: _permutation_pairs(miss, weights, shard(sizes[block])), examples, 128 * miss.shape[1]
         )[kinds]
 
     @cached_property

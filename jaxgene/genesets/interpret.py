@@ -15,7 +15,7 @@ from jaxgene.genesets.nulls import Null, TableNull
 SAME_SIGNAL = 0.5
 _SECOND_GENE_SHARE = 0.25
 _MOST_LISTED_GENES = 10
-_FIRST_CANDIDATES, _MOST_CANDIDATES = 64, 1024
+_FIRST_CANDIDATES, _MOST_CANDIDATES = 8, 512
 
 
 class Contributors(NamedTuple):
@@ -68,31 +68,39 @@ def find_leads(
     a short, often altered gene such as TP53 drives many sets while adding little to their correlation.
     """
     n_sets = len(membership)
-    leads = np.full(n_sets, -1)
     if not n_sets:
-        return leads
+        return np.zeros(0, int)
     covariance = PairCovariance(null, membership, weight_loads)
     sd = np.sqrt(np.abs(covariance.variances()))
-    only_gene = np.where(needs_top_gene, top_gene, -2)
+    # A set offers its top gene and its pair of genes to a lead, as keys. The last key is no lead's.
     lower, higher = np.minimum(top_gene, second_gene), np.maximum(top_gene, second_gene)
-    pair = lower.astype(np.int64) * (higher.max() + 1) + higher
+    gene_key = pd.factorize(top_gene)[0]
+    pair_key = n_sets + pd.factorize(lower.astype(np.int64) * (higher.max() + 1) + higher)[0]
+    offers = np.where([needs_top_gene, second_gene >= 0], [gene_key, pair_key], -1)
+    by_key, leads = np.full(2 * n_sets + 1, n_sets), np.full(n_sets, n_sets)
     n_candidates = _FIRST_CANDIDATES
     # The first leads take in most sets, so correlations are found only for those still free.
-    while len(free := np.flatnonzero(leads < 0)):
-        candidates, n_candidates = free[:n_candidates], min(4 * n_candidates, _MOST_CANDIDATES)
-        first, second, overlap = covariance.overlaps(candidates, free)
-        if not isinstance(null, TableNull):  # The cosine of two sets' loads bounds their correlation.
-            possible = (
-                overlap**2 >= 0.99 * SAME_SIGNAL**2 * covariance.loads[first] * covariance.loads[second]
-            )
-            first, second, overlap = first[possible], second[possible], overlap[possible]
-        close = covariance(first, second, overlap) >= SAME_SIGNAL * sd[first] * sd[second]
-        correlated = Membership.from_pairs(first[close], second[close], n_sets)
-        for lead in candidates:
-            if leads[lead] < 0:
-                joins = only_gene == top_gene[lead]
-                if second_gene[lead] >= 0:
-                    joins |= pair == pair[lead]
-                joins[correlated.genes_of(lead)] = joins[lead] = True
-                leads[joins & (leads < 0)] = lead
+    while len(free := np.flatnonzero(leads == n_sets)):
+        candidates, n_candidates = free[:n_candidates], min(8 * n_candidates, _MOST_CANDIDATES)
+        correlated = _correlated(covariance, sd, candidates, free, not isinstance(null, TableNull))
+        for lead, gene, pair in zip(candidates.tolist(), *offers[:, candidates].tolist(), strict=True):
+            if leads[lead] == by_key[gene] == by_key[pair] == n_sets:
+                by_key[gene_key[lead]] = min(by_key[gene_key[lead]], lead)
+                by_key[pair_key[lead]] = leads[lead] = lead
+                joining = correlated.genes_of(lead)
+                leads[joining] = np.minimum(leads[joining], lead)
+        leads = np.minimum(leads, by_key[offers].min(0))
     return leads
+
+
+def _correlated(
+    covariance: PairCovariance, sd: np.ndarray, sets: np.ndarray, others: np.ndarray, has_scalar_loads: bool
+) -> Membership:
+    """For each of `sets`, the later `others` that are one signal with it."""
+    first, second, overlap = covariance.overlaps(sets, others)
+    if has_scalar_loads:  # The cosine of two sets' loads bounds their correlation.
+        bound = 0.99 * SAME_SIGNAL**2 * covariance.loads.take(first) * covariance.loads.take(second)
+        possible = np.flatnonzero(overlap**2 >= bound)
+        first, second, overlap = first[possible], second[possible], overlap[possible]
+    close = covariance(first, second, overlap) >= SAME_SIGNAL * sd[first] * sd[second]
+    return Membership.from_pairs(first[close], second[close], len(sd))

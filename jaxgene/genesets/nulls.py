@@ -5,7 +5,7 @@ ln(1 − q_si) a block of sets at a time, so that no sets × samples array is he
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Protocol, Self, TypeAlias
 
 import jax
@@ -14,9 +14,11 @@ import numpy as np
 from jaxgene.devices import bucket, shard
 from jaxgene.kernels.nulls import LOG_ZERO, permutation_log_miss
 from jaxgene.kernels.weighted_exact import MOST_EXACT_SAMPLES
+from jaxgene.programs import kept
 
-_TILE_SIZES = 512
+_TILE_SIZES = 1024
 _MOST_LISTED_SAMPLES = 4096
+_permutation_log_miss = kept(permutation_log_miss)
 
 
 def padded_width(n_samples: int) -> int:
@@ -79,26 +81,34 @@ class PermutationNull(_BurdenNull):
 
     def log_miss(self, loads: np.ndarray) -> jax.Array:
         if self.n_samples > _MOST_LISTED_SAMPLES:
-            return permutation_log_miss(shard(loads), self._padded_burdens, float(self.n_genes))
+            return _permutation_log_miss(shard(loads), self._padded_burdens, float(self.n_genes))
+        burdens, columns = self._distinct_burdens
         if loads.max() < _TILE_SIZES:
-            return shard(self._usual_sizes.take(loads.astype(np.intp), axis=0))
-        sizes, rows = np.unique(loads, return_inverse=True)
-        return shard(self._table(sizes).take(rows, axis=0))
+            table, rows = _usual_table(burdens, self.n_genes), loads.astype(np.intp)
+        else:
+            sizes, rows = np.unique(loads, return_inverse=True)
+            table = _permutation_table(sizes, burdens, self.n_genes)
+        return shard(table.take(rows, axis=0).take(columns, axis=1))
 
     @cached_property
-    def _usual_sizes(self) -> np.ndarray:
-        return self._table(np.arange(float(_TILE_SIZES)))
-
-    def _table(self, sizes: np.ndarray) -> np.ndarray:
-        """Sizes × samples. Each distinct burden is computed once, in tiles that all compile as one."""
-        burdens, columns = np.unique(self._padded_burdens, return_inverse=True)
-        tops, sides = (
-            np.pad(x, (0, -len(x) % n)).reshape(-1, n) for x, n in ((burdens, 32), (sizes, _TILE_SIZES))
-        )
-        tiles = [[permutation_log_miss(side, top, float(self.n_genes)) for top in tops] for side in sides]
-        return np.vstack([np.hstack(row) for row in tiles])[: len(sizes)].take(columns, axis=1)
+    def _distinct_burdens(self) -> tuple[tuple[float, ...], np.ndarray]:
+        """The same for the null and for its `merged` form; and the place of each sample among them."""
+        burdens = np.union1d(self.burdens, [0.0])
+        return tuple(burdens.tolist()), np.searchsorted(burdens, self._padded_burdens)
 
 
+@lru_cache(maxsize=4)
+def _usual_table(burdens: tuple[float, ...], n_genes: int) -> np.ndarray:
+    return _permutation_table(np.arange(float(_TILE_SIZES)), burdens, n_genes)
+
+
+def _permutation_table(sizes: np.ndarray, burdens: tuple[float, ...], n_genes: int) -> np.ndarray:
+    """Sizes × burdens, padded to tiles that all compile as one."""
+    tops, sides = (np.pad(x, (0, -len(x) % n)).reshape(-1, n) for x, n in ((burdens, 16), (sizes, _TILE_SIZES)))
+    return np.block([[np.asarray(_permutation_log_miss(side, top, float(n_genes))) for top in tops] for side in sides])
+
+
+@kept
 @jax.jit
 def _outer(rates: jax.Array, burdens: jax.Array) -> jax.Array:
     return -rates[:, None] * burdens[None, :]

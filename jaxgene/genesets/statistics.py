@@ -12,14 +12,17 @@ import pandas as pd
 from jaxgene.devices import map_blocks, shard
 from jaxgene.genesets.adjust import significance_columns
 from jaxgene.genesets.nulls import PermutationNull, RateNull, Scorable, pad_samples, padded_width
-from jaxgene.genesets.tails import Rows, Tails, compute_tails
+from jaxgene.genesets.tails import Rows, Tails, compute_tails, tabled_log_tails
 from jaxgene.genesets.uncertainty import NullMoments, averaged_tails
 from jaxgene.kernels.nulls import alteration_probabilities, heterogeneity_weights, moments
+from jaxgene.programs import kept
 
 #: From row numbers to their ln(1 − q_si).
 LogMiss = Callable[[np.ndarray], jax.Array]
 # Counts are so cheap that one wide kernel for all small cohorts costs less than tracing several.
 _LEAST_COUNT_WIDTH = 512
+# Up to this width, a table of all tails costs no more than about ten of them one by one.
+_MOST_TABLED_WIDTH = 1024
 
 
 class Scores(NamedTuple):
@@ -47,16 +50,19 @@ class Scores(NamedTuple):
         }
 
 
+@kept
 @partial(jax.jit, static_argnames="width")
 def _probabilities(log_miss: jax.Array, width: int) -> jax.Array:
     return jnp.pad(alteration_probabilities(log_miss), ((0, 0), (0, width - log_miss.shape[1])))
 
 
+@kept
 @jax.jit
 def weights_of(log_miss: jax.Array) -> jax.Array:
     return heterogeneity_weights(alteration_probabilities(log_miss))
 
 
+@kept
 @partial(jax.jit, static_argnames="weighted")
 def _block_moments(log_miss: jax.Array, repeats: jax.Array, weighted: bool) -> tuple[jax.Array, ...]:
     q = alteration_probabilities(log_miss)
@@ -64,6 +70,7 @@ def _block_moments(log_miss: jax.Array, repeats: jax.Array, weighted: bool) -> t
     return *moments(q, weights, repeats), moments(-log_miss * (1 - q), weights, repeats).mean
 
 
+@kept
 @partial(jax.jit, static_argnames="weighted")
 def _block_statistic(log_miss: jax.Array, packed: jax.Array, weighted: bool) -> jax.Array:
     altered = jnp.unpackbits(packed, axis=1, count=log_miss.shape[1], bitorder="little")
@@ -89,7 +96,7 @@ def null_moments(null: Scorable, loads: np.ndarray, weighted: bool = False) -> N
     repeats = pad_samples(repeats)
     examples, kinds = distinct_rows(loads)
     values = map_blocks(
-        lambda block: _block_moments(merged.log_miss(loads[block]), repeats, weighted),
+        lambda block: _block_moments(merged.log_miss(loads[block]), repeats, weighted=weighted),
         examples,
         48 * len(repeats),
     )
@@ -113,12 +120,25 @@ def tails_of(
     examples, kinds = distinct_rows(t, *keys)
     width = max(padded_width(n_samples), _LEAST_COUNT_WIDTH if weighted_by is None else 0)
     rows = Rows(
-        lambda block: _probabilities(log_miss(examples[block]), width),
+        lambda block: _probabilities(log_miss(examples[block]), width=width),
         None if weighted_by is None else lambda block: weights_of(weighted_by(examples[block])),
         n_samples,
         width,
     )
     return Tails(*(values[kinds] for values in compute_tails(rows, t[examples])))
+
+
+def _shared_tails(log_miss: LogMiss, t: np.ndarray, key: np.ndarray, n_samples: int) -> Tails:
+    """Tails of counts whose q is decided by a `key` with few values, such as a set's size."""
+    width = max(padded_width(n_samples), 128)
+    if width > _MOST_TABLED_WIDTH:
+        return tails_of(log_miss, None, t, [key], n_samples)
+    examples, kinds = distinct_rows(key)
+    rows = Rows(lambda block: _probabilities(log_miss(examples[block]), width=width), None, n_samples, width)
+    log_p = tabled_log_tails(rows, len(examples), kinds, t)
+    if len(deep := np.flatnonzero(np.isnan(log_p))):
+        log_p[deep] = tails_of(lambda block: log_miss(deep[block]), None, t[deep], [key[deep]], n_samples).log_p
+    return Tails(log_p, np.zeros(len(t)))
 
 
 def _statistic(log_miss: LogMiss, altered: np.ndarray, n_samples: int, weighted: bool) -> np.ndarray:
@@ -127,7 +147,7 @@ def _statistic(log_miss: LogMiss, altered: np.ndarray, n_samples: int, weighted:
     n_bytes = -(-width // 8)
     packed = np.pad(altered[:, :n_bytes], ((0, 0), (0, max(n_bytes - altered.shape[1], 0))))
     return map_blocks(
-        lambda block: _block_statistic(log_miss(block), shard(packed[block]), weighted),
+        lambda block: _block_statistic(log_miss(block), shard(packed[block]), weighted=weighted),
         np.arange(len(packed)),
         48 * width,
     )
@@ -152,7 +172,10 @@ def score_sets(
         t = _statistic(log_miss, altered, null.n_samples, weighted)
     at_mean = null_moments(null, loads, weighted)
     if shapes is None:
-        tails = tails_of(log_miss, log_miss if weighted else None, t, [loads], null.n_samples)
+        if isinstance(null, PermutationNull) and not weighted:
+            tails = _shared_tails(log_miss, t, loads, null.n_samples)
+        else:
+            tails = tails_of(log_miss, log_miss if weighted else None, t, [loads], null.n_samples)
         return Scores(n_altered, t, at_mean.mean, np.sqrt(at_mean.variance), *tails)
 
     # Under a `RateNull` a rate says all, so sets can share their tails at it.
@@ -165,9 +188,10 @@ def score_sets(
                 return null.log_miss_at(np.exp(log_rates[block]))
             return log_miss(rows[block]) * np.exp(log_rates[block])[:, None]
 
+        if by_rate and not weighted:
+            return _shared_tails(at_rates, t[rows], log_rates, null.n_samples)
         weighted_by = (lambda block: log_miss(rows[block])) if weighted else None
-        keys = [log_rates] if by_rate and not weighted else [log_rates, loads[rows]]
-        return tails_of(at_rates, weighted_by, t[rows], keys, null.n_samples)
+        return tails_of(at_rates, weighted_by, t[rows], [log_rates, loads[rows]], null.n_samples)
 
     tails = averaged_tails(tails_at, t, n_altered, at_mean, log_mean, shapes)
     return Scores(n_altered, t, at_mean.mean, np.sqrt(at_mean.variance + at_mean.slope**2 / shapes), *tails)

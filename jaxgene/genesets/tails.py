@@ -11,13 +11,17 @@ from numpy.typing import ArrayLike
 from jaxgene.devices import bucket, map_blocks, shard
 from jaxgene.errors import InputError
 from jaxgene.kernels.count_tail import count_log_tail
+from jaxgene.kernels.recursion import LEAST_SURVIVAL, count_survival
 from jaxgene.kernels.weighted_exact import MOST_EXACT_SAMPLES, exact_log_tail
 from jaxgene.kernels.weighted_fourier import MOST_FREQUENCIES, fourier_log_tail
 from jaxgene.kernels.weighted_grid import grid_log_tail
+from jaxgene.programs import kept
 
 _FREQUENCIES = (32, MOST_FREQUENCIES // 2)
 # The grids in turn, each after listing up to so many outcomes has been tried.
 _GRID_CELLS_AND_OUTCOMES = ((512, 0), (2048, 0), (16384, 2**12), (131072, 2**20))
+_count_tail, _fourier_tail, _grid_tail = map(kept, (count_log_tail, fourier_log_tail, grid_log_tail))
+_count_survival = kept(count_survival)
 
 
 class Rows(NamedTuple):
@@ -54,13 +58,22 @@ def compute_tails(rows: Rows, t: np.ndarray) -> Tails:
         return tails
     if rows.weights is None:
         tails.log_p[pending] = map_blocks(
-            lambda block: count_log_tail(shard(rows.q(block)), shard(t[block])), pending, 48 * rows.width
+            lambda block: _count_tail(shard(rows.q(block)), shard(t[block])), pending, 48 * rows.width
         )
     elif rows.n_samples <= MOST_EXACT_SAMPLES:
         tails.log_p[pending] = _enumerate(rows, t, pending, rows.n_samples)
     else:
         _refine(rows, t, pending, tails)
     return tails
+
+
+def tabled_log_tails(rows: Rows, n_rows: int, row_of: np.ndarray, t: np.ndarray) -> np.ndarray:
+    """ln P(count ≥ t) for many thresholds on a few rows, or NaN where a tail is too deep for the table."""
+    table = map_blocks(
+        lambda block: _count_survival(shard(rows.q(block)), rows.n_samples), np.arange(n_rows), 128 * rows.width
+    )
+    p = np.where(t > 0, table[row_of, t.astype(np.intp) - 1], 1)
+    return np.log(np.where(p >= LEAST_SURVIVAL, p, np.nan))
 
 
 def _run(kernel: Callable[..., Any], rows: Rows, t: np.ndarray, which: np.ndarray, bytes_per_row: int) -> Any:
@@ -73,6 +86,7 @@ def _run(kernel: Callable[..., Any], rows: Rows, t: np.ndarray, which: np.ndarra
     )
 
 
+@kept
 @partial(jax.jit, static_argnames="n_samples")
 def _exact_on_possible(q: jax.Array, weights: jax.Array, t: jax.Array, n_samples: int) -> jax.Array:
     """Enumerate the samples with q above 0, of which there are at most `n_samples`."""
@@ -105,7 +119,7 @@ def _refine(rows: Rows, t: np.ndarray, pending: np.ndarray, tails: Tails) -> Non
     promising = pending = pending[~few]
     for n_frequencies in _FREQUENCIES:
         if len(promising):
-            kernel = partial(fourier_log_tail, n_frequencies=n_frequencies)
+            kernel = partial(_fourier_tail, n_frequencies=n_frequencies)
             tail, least_error = _run(
                 kernel, rows, t, promising, (32 + n_frequencies // 2) * rows.width + 2**14
             )
@@ -116,7 +130,7 @@ def _refine(rows: Rows, t: np.ndarray, pending: np.ndarray, tails: Tails) -> Non
         if len(pending) and n_outcomes:
             pending = improve(pending, *_listed(rows, t, pending, n_outcomes))
         if len(pending):
-            grid = partial(grid_log_tail, n_cells=n_cells)
+            grid = partial(_grid_tail, n_cells=n_cells)
             pending = improve(pending, *_run(grid, rows, t, pending, 2048 * n_cells + 64 * rows.width))
 
 

@@ -8,9 +8,11 @@ import numpy as np
 from jaxgene.devices import map_blocks, shard
 from jaxgene.genesets.tails import Tails
 from jaxgene.kernels.uncertain_rate import Window, average_log_tail
+from jaxgene.programs import kept
 
 _NODES = np.arange(6)
 _MOST_ROUNDS = 8
+_average_tail = kept(average_log_tail)
 
 
 class NullMoments(NamedTuple):
@@ -59,7 +61,7 @@ def averaged_tails(
 def _average(*arrays: np.ndarray) -> tuple[np.ndarray, Window]:
     def compute(block: np.ndarray) -> tuple:
         log_tails, first, spacing, centre, width, log_mean, shape = (shard(a[block]) for a in arrays)
-        return average_log_tail(log_tails, first, spacing, Window(centre, width), log_mean, shape)
+        return _average_tail(log_tails, first, spacing, Window(centre, width), log_mean, shape)
 
     return map_blocks(compute, np.arange(len(arrays[0])), 8192)
 

@@ -1,0 +1,124 @@
+"""Compiled kernels kept on disk between commands.
+
+JAX's own cache knows a program by its traced text, so it saves compiling but not tracing, which takes longer
+than a small job. Here a program is known by what decides that text: the source of jaxgene, the libraries,
+JAX's settings, the device and the kernel's arguments.
+"""
+
+import hashlib
+import math
+import os
+import pickle
+import threading
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+_Kernel = TypeVar("_Kernel", bound=Callable)
+_TRACED_LIBRARIES = ("jax", "jaxlib", "numpy", "optax", "blackjax")
+
+_is_on = False
+_lock = threading.RLock()
+
+
+def keep_programs() -> None:
+    """From now on, keep the programs of `kept` kernels in the folder of JAX's persistent cache, if any."""
+    global _is_on
+    _is_on = True
+
+
+def kept(kernel: _Kernel) -> _Kernel:
+    """Let a module's jitted function keep its programs. Its keyword arguments, and no others, are static."""
+    import jax
+
+    programs: dict[tuple, Callable] = {}
+
+    @wraps(kernel)
+    def call(*arguments: Any, **static: Any) -> Any:
+        if not _is_on or _store() is None:
+            return kernel(*arguments, **static)
+        leaves, tree = jax.tree.flatten(arguments)
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+            return kernel(*arguments, **static)
+        key = tree, tuple(map(_kind, leaves)), jax.config.jax_enable_x64, tuple(sorted(static.items()))
+        if key not in programs:
+            with _lock:
+                if key not in programs:
+                    programs[key] = _program(kernel, arguments, static, repr(key[:3]))
+        return programs[key](*arguments)
+
+    return cast(_Kernel, call)
+
+
+def _kind(leaf: Any) -> Any:
+    if hasattr(leaf, "dtype"):
+        return leaf.shape, leaf.dtype, getattr(leaf, "weak_type", False)
+    return type(leaf)
+
+
+@cache
+def _store() -> tuple[Path, bytes] | None:
+    """The folder, and a digest of what all programs depend on."""
+    from importlib.metadata import version
+
+    import jax
+
+    folder = jax.config.jax_compilation_cache_dir
+    if not folder or "://" in folder or not jax.config.jax_enable_compilation_cache or jax.device_count() > 1:
+        return None
+    try:
+        from jaxlib.xla_client import get_topology_for_devices
+
+        # As in JAX's cache, the topology tells apart the processors of machines that share a folder.
+        hardware = get_topology_for_devices(jax.devices()).fingerprint()
+        versions = [version(name) for name in _TRACED_LIBRARIES]
+    except (ImportError, AttributeError, RuntimeError):
+        return None
+    settings = {name: value for name, value in os.environ.items() if name.startswith(("JAX_", "XLA_"))}
+    runtime = jax.devices()[0].client.platform_version
+    digest = hashlib.sha256(repr((hardware, runtime, versions, sorted(settings.items()))).encode())
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(source.read_bytes())
+    return Path(folder, "programs"), digest.digest()
+
+
+def _program(kernel: Callable, arguments: tuple, static: dict[str, Any], signature: str) -> Callable:
+    from jax.experimental.serialize_executable import deserialize_and_load, serialize
+
+    folder, common = _store() or (Path(), b"")
+    # Pickle spells out static functions by name, where `repr` would give their addresses.
+    own = pickle.dumps((kernel.__module__, kernel.__qualname__, signature, sorted(static.items())))
+    path = folder / f"{kernel.__name__}-{hashlib.sha256(common + own).hexdigest()}"
+    # An entry that is missing or damaged is made again.
+    with suppress(OSError, zlib.error):
+        return deserialize_and_load(*pickle.loads(zlib.decompress(path.read_bytes())))
+    program = _compile_afresh(kernel, arguments, static)
+    partial = path.with_suffix(f".{os.getpid()}")
+    with suppress(OSError):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        try:
+            partial.write_bytes(zlib.compress(pickle.dumps(serialize(program)), 1))
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    return program
+
+
+def _compile_afresh(kernel: Callable, arguments: tuple, static: dict[str, Any]) -> Any:
+    """Compile under a name that never enters JAX's cache: what JAX 0.12 loads from there it cannot save."""
+    import jax
+
+    def program(*arguments: Any) -> Any:
+        return kernel(*arguments, **static)
+
+    program.__name__ = f"kept_{kernel.__name__}"
+    lowered = jax.jit(program).lower(*arguments)
+    least = jax.config.jax_persistent_cache_min_compile_time_secs
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", math.inf)
+    try:
+        return lowered.compile()
+    finally:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", least)
