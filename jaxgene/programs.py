@@ -9,6 +9,7 @@ import hashlib
 import math
 import os
 import pickle
+import re
 import threading
 import zlib
 from collections.abc import Callable
@@ -19,6 +20,8 @@ from typing import Any, TypeVar, cast
 
 _Kernel = TypeVar("_Kernel", bound=Callable)
 _TRACED_LIBRARIES = ("jax", "jaxlib", "numpy", "optax", "blackjax")
+_SETTING = re.compile(r"XLA_FLAGS|JAX_(?!.*(LOG|CACHE|TRACEBACK))")
+_LEAST_TIME = "jax_persistent_cache_min_compile_time_secs"
 
 _is_on = False
 _lock = threading.RLock()
@@ -43,7 +46,12 @@ def kept(kernel: _Kernel) -> _Kernel:
         leaves, tree = jax.tree.flatten(arguments)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
             return kernel(*arguments, **static)
-        key = tree, tuple(map(_kind, leaves)), jax.config.jax_enable_x64, tuple(sorted(static.items()))
+        key = (
+            tree,
+            tuple(map(_kind, leaves)),
+            jax.dtypes.canonicalize_dtype(float),
+            tuple(sorted(static.items())),
+        )
         if key not in programs:
             with _lock:
                 if key not in programs:
@@ -66,8 +74,10 @@ def _store() -> tuple[Path, bytes] | None:
 
     import jax
 
-    folder = jax.config.jax_compilation_cache_dir
-    if not folder or "://" in folder or not jax.config.jax_enable_compilation_cache or jax.device_count() > 1:
+    folder, is_enabled = (
+        jax.config.values[f"jax_{name}"] for name in ("compilation_cache_dir", "enable_compilation_cache")
+    )
+    if not folder or "://" in folder or not is_enabled or jax.device_count() > 1:
         return None
     try:
         from jaxlib.xla_client import get_topology_for_devices
@@ -77,7 +87,7 @@ def _store() -> tuple[Path, bytes] | None:
         versions = [version(name) for name in _TRACED_LIBRARIES]
     except (ImportError, AttributeError, RuntimeError):
         return None
-    settings = {name: value for name, value in os.environ.items() if name.startswith(("JAX_", "XLA_"))}
+    settings = {name: value for name, value in os.environ.items() if _SETTING.match(name)}
     runtime = jax.devices()[0].client.platform_version
     digest = hashlib.sha256(repr((hardware, runtime, versions, sorted(settings.items()))).encode())
     for source in sorted(Path(__file__).parent.rglob("*.py")):
@@ -116,9 +126,9 @@ def _compile_afresh(kernel: Callable, arguments: tuple, static: dict[str, Any]) 
 
     program.__name__ = f"kept_{kernel.__name__}"
     lowered = jax.jit(program).lower(*arguments)
-    least = jax.config.jax_persistent_cache_min_compile_time_secs
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", math.inf)
+    least = jax.config.values[_LEAST_TIME]
+    jax.config.update(_LEAST_TIME, math.inf)
     try:
         return lowered.compile()
     finally:
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", least)
+        jax.config.update(_LEAST_TIME, least)

@@ -1,6 +1,7 @@
 """Gene-set tests over many cohorts."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jaxgene import limits
+from jaxgene.batch.forked import forked
 from jaxgene.batch.inputs import (
     COMPARISON,
     INDEX,
@@ -98,15 +100,15 @@ def run_gene_sets(
         raise InputError(
             "A list of samples is that of one cohort. Score each cohort apart, with its own list."
         )
-    for one in inputs:
-        one.read = partial(shared.complete, one, one.read)
     report = report and out is not None
     wanted = {POOLED: pooled, COMPARISON: compare, INDEX: report and len(inputs) > 1}
     given_names = [one.name for one in inputs]
     runner = Runner("genesets", inputs, out, [name for name in wanted if wanted[name]])
     pair = None if compare is None else _compared(compare, given_names, inputs)
 
-    with background_threads() as reader:
+    with forked([one.read for one in inputs]) as reads, background_threads(2) as reader:
+        for one, read_cohort in zip(inputs, reads, strict=True):
+            one.read = partial(shared.complete, one, read_cohort)
         # The first files are read while JAX is imported.
         read = reader.submit(shared.read)
         runner.read_ahead(
@@ -185,7 +187,7 @@ class _Shared:
     def __init__(self, sets: list[Any], tables: dict[str, Any], hgnc: Any, samples: Any) -> None:
         self.hgnc: Hgnc | None = optional_hgnc(hgnc)
         self._sets, self._tables, self._unread = sets, tables, {"hgnc": hgnc, "samples": samples}
-        self._by_barcode = cache(partial(self._by_patient, None))
+        self._read_once, self._reading = cache(partial(self._by_patient, None)), threading.Lock()
 
     def read(self) -> tuple[IndexedSets, dict[str, Any], list[dict[str, Any]]]:
         """The sets, the options that are tables, and their entries in `run.json`."""
@@ -216,6 +218,10 @@ class _Shared:
         if self._by_barcode() and any(patient_named(s, None) != p for s, p in cohort.patient_of.items()):
             return cohort, self._by_patient(cohort.patient_of)
         return cohort, self._by_barcode()
+
+    def _by_barcode(self) -> dict[str, pd.DataFrame]:
+        with self._reading:
+            return self._read_once()
 
     def _by_patient(self, patient_of: Mapping[str, str] | None) -> dict[str, pd.DataFrame]:
         return {

@@ -17,6 +17,7 @@ _CACHE_TROUBLE = ("Error reading persistent compilation cache", "Error writing p
 def configure() -> None:
     """Set JAX up, before it is imported. Whatever the user's environment sets is left as it is."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES", "-1")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ and (folder := cache_folder()):

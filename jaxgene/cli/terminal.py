@@ -52,6 +52,7 @@ def showing_progress() -> Iterator[Callable[[float, int, str], None]]:
             return
         from tqdm import tqdm
 
+        tqdm.monitor_interval = 0  # Its thread is not needed, and would rule out reading in a child process.
         layout = "{percentage:3.0f}%|{bar:24}| {elapsed} {desc}"
         with tqdm(total=1, bar_format=layout, leave=False, miniters=0, dynamic_ncols=True) as bar:
             messages.clear = bar.clear

@@ -90,7 +90,9 @@ class PairCovariance:
         miss, weights = self._by_size
         examples, kinds = distinct_rows(sizes @ len(miss) ** np.arange(3))
         return map_blocks(
-            lambda block: _permutation_pairs(miss, weights, shard(sizes[block])), examples, 128 * miss.shape[1]
+            lambda block: _permutation_pairs(miss, weights, shard(sizes[block])),
+            examples,
+            128 * miss.shape[1],
         )[kinds]
 
     @cached_property

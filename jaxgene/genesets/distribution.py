@@ -5,11 +5,13 @@ import pandas as pd
 
 from jaxgene.devices import bucket, shard
 from jaxgene.genesets.nulls import Null
-from jaxgene.kernels.recursion import null_log_pmf
+from jaxgene.kernels.recursion import count_pmf, null_log_pmf
+from jaxgene.programs import kept
 
 _WEIGHTED_CELLS = 4096
 _WEIGHTED_BINS = 64
 _RATE_NODES = 32
+_count_pmf, _null_log_pmf = map(kept, (count_pmf, null_log_pmf))
 
 
 def null_distribution(
@@ -22,17 +24,15 @@ def null_distribution(
         log_scales = np.linspace(-5, 4, _RATE_NODES) / np.sqrt(shape)
         scales, shares = np.exp(log_scales), np.exp(shape * (log_scales - np.expm1(log_scales)))
     q = -np.expm1(scales[:, None] * log_miss)
-    if weighted:
-        cell, width = reach / _WEIGHTED_CELLS, _WEIGHTED_CELLS
-        weights = np.minimum(1 / np.maximum(-np.expm1(log_miss), 1e-300) / cell, width)
-        shifts = shard(np.broadcast_to(np.round(weights).astype(np.int32), q.shape))
-    else:
-        cell, width, shifts = 1, bucket(min(int(reach), null.n_samples) + 1, per_octave=1, least=128), None
-    pmf = shares @ np.exp(np.asarray(null_log_pmf(shard(q), shifts, width))) / shares.sum()
     if not weighted:
-        return pd.Series(pmf[: min(int(reach), null.n_samples) + 1], name="probability").rename_axis(
-            "statistic"
-        )
+        n_values = min(int(reach), null.n_samples) + 1
+        pmfs = _count_pmf(shard(q), null.n_samples, width=bucket(n_values, per_octave=1, least=128))
+        pmf = shares @ np.asarray(pmfs)[:, :n_values] / shares.sum()
+        return pd.Series(pmf, name="probability").rename_axis("statistic")
+    cell, width = reach / _WEIGHTED_CELLS, _WEIGHTED_CELLS
+    weights = np.minimum(1 / np.maximum(-np.expm1(log_miss), 1e-300) / cell, width)
+    shifts = shard(np.broadcast_to(np.round(weights).astype(np.int32), q.shape))
+    pmf = shares @ np.exp(np.asarray(_null_log_pmf(shard(q), shifts, width=width))) / shares.sum()
     pmf[-1] += max(1 - pmf.sum(), 0)
     centres = (np.arange(width) * cell).reshape(_WEIGHTED_BINS, -1).mean(1)
     return pd.Series(

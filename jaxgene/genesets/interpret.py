@@ -15,16 +15,17 @@ from jaxgene.genesets.nulls import Null, TableNull
 SAME_SIGNAL = 0.5
 _SECOND_GENE_SHARE = 0.25
 _MOST_LISTED_GENES = 10
-_FIRST_CANDIDATES, _MOST_CANDIDATES = 8, 512
+_FIRST_CANDIDATES, _MOST_CANDIDATES = 32, 256
 
 
 class Contributors(NamedTuple):
-    """Each set's top gene, or −1 if none is altered; its second, or −1 if that adds little; and its
-    leading genes as text."""
+    """Each set's top gene, or −1 if none is altered; its second, or −1 if that adds little; its
+    leading genes as text; and its altered genes but the top one, in order of rank."""
 
     top_gene: np.ndarray
     second_gene: np.ndarray
     listed: pd.Series
+    others: Membership
 
 
 def find_contributors(membership: Membership, genes: pd.DataFrame) -> Contributors:
@@ -39,18 +40,19 @@ def find_contributors(membership: Membership, genes: pd.DataFrame) -> Contributo
     ranks = Membership(rank.take(membership.members), membership.bounds)
     ranks = ranks.where(ranks.members >= 0)
     ranks = Membership.from_pairs(ranks.owners, ranks.members, len(ranks))
-    in_order = np.append(ranked[ranks.members], [-1, -1])
+    in_order = np.append(ranked.take(ranks.members), [-1, -1])
     top_gene, second_gene = (np.where(ranks.sizes > k, in_order[ranks.bounds[:-1] + k], -1) for k in (0, 1))
     second_gene = np.where(excess[second_gene] >= _SECOND_GENE_SHARE * excess[top_gene], second_gene, -1)
 
-    place = np.arange(len(ranks.members)) - ranks.bounds[ranks.owners]
+    place = np.arange(len(ranks.members)) - np.repeat(ranks.bounds[:-1], ranks.sizes)
     listed = ranks.where((place < _MOST_LISTED_GENES) & ((ranks.members < np.sum(excess > 0)) | (place == 0)))
     symbols = pa.table({"gene": genes.index})["gene"].combine_chunks().take(ranked).cast(pa.string())
     labels = pc.binary_join_element_wise(
         symbols, " (", pa.array(n_altered[ranked]).cast(pa.string()), ")", ""
     )
     lists = pa.ListArray.from_arrays(listed.bounds.astype(np.int32), labels.take(listed.members))
-    return Contributors(top_gene, second_gene, pd.Series(pc.binary_join(lists, ", "), dtype="str"))
+    others = Membership(in_order[:-2][place > 0], ranks.bounds - np.append(0, np.cumsum(ranks.sizes > 0)))
+    return Contributors(top_gene, second_gene, pd.Series(pc.binary_join(lists, ", "), dtype="str"), others)
 
 
 def find_leads(

@@ -27,7 +27,7 @@ class Membership:
     def from_pairs(cls, sets: np.ndarray, genes: np.ndarray, n_sets: int) -> "Membership":
         """From (set, gene) pairs in any order. A repeated pair counts once."""
         owners, members = distinct_pairs(sets, genes)
-        return cls(members, np.searchsorted(owners, np.arange(n_sets + 1)))
+        return cls(members, np.searchsorted(owners, np.arange(n_sets + 1, dtype=owners.dtype)))
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -71,8 +71,10 @@ class Membership:
         """A sparse sets × genes matrix with `per_gene` at each member."""
         from scipy.sparse import csr_array
 
+        # With bounds as narrow as the members, SciPy widens neither.
+        bounds = self.bounds.astype(np.int32) if len(self.members) < 2**31 else self.bounds
         return csr_array(
-            (per_gene[self.members], self.members, self.bounds), shape=(len(self), len(per_gene))
+            (per_gene.take(self.members), self.members, bounds), shape=(len(self), len(per_gene))
         )
 
 

@@ -42,13 +42,14 @@ class Model:
     notes: list[str] = field(default_factory=list)
     learned: LearnedRates | None = None
 
-    def loads(self, *memberships: Membership) -> SetLoads:
-        """The loads of all these sets, one after another."""
+    def loads(self, sets: Membership, top_gene: np.ndarray) -> SetLoads:
+        """The loads of the sets, and then of each without its top gene, if that is not −1."""
+        if isinstance(self.null, PermutationNull):
+            return SetLoads(np.append(sets.sizes, sets.sizes - (top_gene >= 0)).astype(float))
+        both = sets, sets.where(sets.members != np.repeat(top_gene, sets.sizes))
         if self.learned is None:
-            return SetLoads(
-                np.concatenate([sets.reduce(np.add, self.null.gene_loads) for sets in memberships])
-            )
-        return SetLoads(*np.concatenate([self.learned.for_sets(sets) for sets in memberships], axis=1))
+            return SetLoads(np.concatenate([part.reduce(np.add, self.null.gene_loads) for part in both]))
+        return SetLoads(*np.concatenate([self.learned.for_sets(part) for part in both], axis=1))
 
 
 def build_model(

@@ -104,8 +104,12 @@ def _usual_table(burdens: tuple[float, ...], n_genes: int) -> np.ndarray:
 
 def _permutation_table(sizes: np.ndarray, burdens: tuple[float, ...], n_genes: int) -> np.ndarray:
     """Sizes × burdens, padded to tiles that all compile as one."""
-    tops, sides = (np.pad(x, (0, -len(x) % n)).reshape(-1, n) for x, n in ((burdens, 16), (sizes, _TILE_SIZES)))
-    return np.block([[np.asarray(_permutation_log_miss(side, top, float(n_genes))) for top in tops] for side in sides])
+    tops, sides = (
+        np.pad(x, (0, -len(x) % n)).reshape(-1, n) for x, n in ((burdens, 16), (sizes, _TILE_SIZES))
+    )
+    return np.block(
+        [[np.asarray(_permutation_log_miss(side, top, float(n_genes))) for top in tops] for side in sides]
+    )
 
 
 @kept

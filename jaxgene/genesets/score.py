@@ -111,12 +111,11 @@ def _analyse(
 ) -> tuple[pd.DataFrame, pd.DataFrame, ScoredSets]:
     membership, n_sets = sets.membership, len(sets.names)
     genes = _gene_table(model, membership)
-    top_gene, second_gene, listed = find_contributors(membership, genes)
-    rest = membership.where(membership.members != np.repeat(top_gene, membership.sizes))
-    altered, altered_rest = _alterations(model, rest, top_gene)
+    top_gene, second_gene, listed, others = find_contributors(membership, genes)
+    altered, altered_rest = _alterations(model, others, top_gene)
 
     # The sets with and without their top genes are scored together, so that they share their tails.
-    loads = model.loads(membership, rest)
+    loads = model.loads(membership, top_gene)
     both = score_sets(
         model.null, loads.mean, np.concatenate([altered, altered_rest]), options.heterogeneity, loads.shapes
     )
@@ -179,7 +178,6 @@ def _alterations(model: Model, rest: Membership, top_gene: np.ndarray) -> tuple[
     genes, patients = model.patients_hit.owners, model.patients_hit.members
     n_words = -(-model.null.n_samples // 64)
     whole, without = np.zeros((2, len(rest), n_words), "<u8")
-    rest = rest.where(model.patients_hit.sizes.take(rest.members) > 0)
     for start in range(0, n_words, 16):
         words = slice(start, min(start + 16, n_words))
         inside = np.flatnonzero(patients // 1024 == start // 16)

@@ -19,7 +19,7 @@ from jaxgene.programs import kept
 
 #: From row numbers to their ln(1 − q_si).
 LogMiss = Callable[[np.ndarray], jax.Array]
-# Counts are so cheap that one wide kernel for all small cohorts costs less than tracing several.
+# Counts are so cheap that one wide kernel for all small cohorts costs less than compiling several.
 _LEAST_COUNT_WIDTH = 512
 # Up to this width, a table of all tails costs no more than about ten of them one by one.
 _MOST_TABLED_WIDTH = 1024
@@ -137,7 +137,9 @@ def _shared_tails(log_miss: LogMiss, t: np.ndarray, key: np.ndarray, n_samples: 
     rows = Rows(lambda block: _probabilities(log_miss(examples[block]), width=width), None, n_samples, width)
     log_p = tabled_log_tails(rows, len(examples), kinds, t)
     if len(deep := np.flatnonzero(np.isnan(log_p))):
-        log_p[deep] = tails_of(lambda block: log_miss(deep[block]), None, t[deep], [key[deep]], n_samples).log_p
+        # These are few, so one program at the greatest width serves every cohort.
+        tails = tails_of(lambda block: log_miss(deep[block]), None, t[deep], [key[deep]], _MOST_TABLED_WIDTH)
+        log_p[deep] = tails.log_p
     return Tails(log_p, np.zeros(len(t)))
 
 

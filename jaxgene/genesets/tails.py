@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from jaxgene.devices import bucket, map_blocks, shard
 from jaxgene.errors import InputError
 from jaxgene.kernels.count_tail import count_log_tail
-from jaxgene.kernels.recursion import LEAST_SURVIVAL, count_survival
+from jaxgene.kernels.recursion import LEAST_PROBABILITY, count_pmf
 from jaxgene.kernels.weighted_exact import MOST_EXACT_SAMPLES, exact_log_tail
 from jaxgene.kernels.weighted_fourier import MOST_FREQUENCIES, fourier_log_tail
 from jaxgene.kernels.weighted_grid import grid_log_tail
@@ -21,7 +21,7 @@ _FREQUENCIES = (32, MOST_FREQUENCIES // 2)
 # The grids in turn, each after listing up to so many outcomes has been tried.
 _GRID_CELLS_AND_OUTCOMES = ((512, 0), (2048, 0), (16384, 2**12), (131072, 2**20))
 _count_tail, _fourier_tail, _grid_tail = map(kept, (count_log_tail, fourier_log_tail, grid_log_tail))
-_count_survival = kept(count_survival)
+_count_pmf = kept(count_pmf)
 
 
 class Rows(NamedTuple):
@@ -69,11 +69,17 @@ def compute_tails(rows: Rows, t: np.ndarray) -> Tails:
 
 def tabled_log_tails(rows: Rows, n_rows: int, row_of: np.ndarray, t: np.ndarray) -> np.ndarray:
     """ln P(count ≥ t) for many thresholds on a few rows, or NaN where a tail is too deep for the table."""
-    table = map_blocks(
-        lambda block: _count_survival(shard(rows.q(block)), rows.n_samples), np.arange(n_rows), 128 * rows.width
-    )
-    p = np.where(t > 0, table[row_of, t.astype(np.intp) - 1], 1)
-    return np.log(np.where(p >= LEAST_SURVIVAL, p, np.nan))
+
+    def compute(block: np.ndarray) -> jax.Array:
+        return _count_pmf(shard(rows.q(block)), rows.n_samples)
+
+    pmf = map_blocks(compute, np.arange(n_rows), 128 * rows.width)
+    pmf, counts = pmf[:, : rows.n_samples + 1], t.astype(np.intp)
+    upper = np.cumsum(pmf[:, ::-1], axis=1)[row_of, -1 - counts]
+    lower = np.where(counts > 0, np.cumsum(pmf[:, : counts.max() + 1], axis=1)[row_of, counts - 1], 0)
+    # Each side is summed from its far end, and the smaller is used, so that 1 − p keeps its digits too.
+    log_upper = np.log(np.where(upper >= LEAST_PROBABILITY, upper, np.nan))
+    return np.where(lower < 0.5, np.log1p(-np.minimum(lower, 0.5)), log_upper)
 
 
 def _run(kernel: Callable[..., Any], rows: Rows, t: np.ndarray, which: np.ndarray, bytes_per_row: int) -> Any:

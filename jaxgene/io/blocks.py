@@ -9,14 +9,15 @@ import codecs
 import csv
 import io
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 _T = TypeVar("_T")
+_Part = TypeVar("_Part")
 _LONGEST_LINE = 1 << 26
 _MOST_THREADS = 6
 _UNIT_SEPARATOR = "\x1f"
@@ -30,9 +31,7 @@ class Block(NamedTuple):
     misfits: np.ndarray
 
 
-def line_blocks(
-    stream: pa.NativeFile, size: int, encoding: str, skipped: int, quoted: bool
-) -> Iterator[bytes]:
+def line_blocks(stream: BinaryIO, size: int, encoding: str, skipped: int, quoted: bool) -> Iterator[bytes]:
     """The lines after the first `skipped`, in blocks of UTF-8. A block's unended line starts the next."""
     decoder = None if encoding == "utf_8" else codecs.getincrementaldecoder(encoding)("replace")
     # Once it has freed one large buffer, glibc reuses smaller ones in place of faulting them in anew.
@@ -79,8 +78,8 @@ def split_block(text: bytes, separator: str, quoted: bool, columns: Sequence[int
     for column in columns:
         cell = np.minimum(first + column, last)
         bounds = np.empty((len(last), 2), np.int32)
-        bounds[:, 1] = ends[cell]
-        bounds[:, 0] = np.where(column < n_cells, ends[cell - 1] + 1, line_ends)
+        bounds[:, 1] = ends.take(cell)
+        bounds[:, 0] = np.where(column < n_cells, ends.take(cell - 1) + 1, line_ends)
         if column == 0:
             bounds[0, 0] = 0
         # The text, seen as this column's cells and the stretches between them by turns.
@@ -104,7 +103,7 @@ def _unquoted(text: bytes, separator: str) -> bytes:
     return "".join(_UNIT_SEPARATOR.join(row).replace("\n", " ") + "\n" for row in rows).encode("latin-1")
 
 
-def in_threads(work: Callable[[bytes], _T], blocks: Iterator[bytes]) -> Iterator[_T]:
+def in_threads(work: Callable[[_Part], _T], blocks: Iterable[_Part]) -> Iterator[_T]:
     """`map`, with a few blocks in hand at a time."""
     n_threads = min(pa.cpu_count(), _MOST_THREADS)
     with ThreadPoolExecutor(n_threads) as pool:

@@ -17,6 +17,7 @@ from jaxgene.io.files import check_length, encoding_of, open_bytes, reading
 
 _SEPARATORS = "\t;,|"
 _BLOCK_BYTES = 1 << 21
+_LEAST_THREADED_BYTES = 1 << 22
 _HEAD_BYTES, _MOST_HEAD_BYTES, _HEAD_LINES = 1 << 15, 1 << 24, 40
 
 
@@ -130,11 +131,13 @@ class Delimited:
         work = partial(
             split_block, separator=self.separator, quoted=self.quoted, columns=columns, widths=widths
         )
+        is_small = isinstance(self.source, bytes) or self.source.stat().st_size < _LEAST_THREADED_BYTES
+        in_order = map if is_small else in_threads
         blocks: list[Block] = []
         n_lines, is_counted = skipped, False
         with reading(self.label), open_bytes(self.source) as stream:
             try:
-                for block in in_threads(work, line_blocks(stream, size, self.encoding, skipped, self.quoted)):
+                for block in in_order(work, line_blocks(stream, size, self.encoding, skipped, self.quoted)):
                     if block.misfits.any():
                         line = int(np.argmax(block.misfits))
                         raise self._misfit(n_lines + line + 1, block.n_cells[line])

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
+from isal import igzip, isal_zlib
 
 from jaxgene import limits
 from jaxgene.errors import InputError
@@ -18,7 +19,7 @@ FilePath = str | os.PathLike[str]
 Source: TypeAlias = FilePath | pd.DataFrame
 
 _BLOCK_BYTES = 1 << 22
-_CODECS = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
+_CODECS = {b"BZh9": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 _EXTENSIONS = re.compile(
     r"(\.(maf|tsv|csv|txt|tab|ssm|vcf|bcf|gmt|gtf|xlsx?|xlsm|ods|parquet|pq|gz|bgz|bz2|zst))+$", re.IGNORECASE
 )
@@ -80,7 +81,7 @@ def reading(label: object) -> Iterator[None]:
         yield
     except PermissionError as error:
         raise InputError(f"{label} cannot be read: permission denied.") from error
-    except (OSError, pa.ArrowInvalid, UnicodeError) as error:
+    except (OSError, EOFError, isal_zlib.error, pa.ArrowInvalid, UnicodeError) as error:  # type: ignore[misc]
         cause = re.sub(r"[^ -~]+", " ", str(error))[:200]
         raise InputError(
             f"{label} is damaged or cut short ({cause}). Download or export it again."
@@ -96,11 +97,13 @@ def is_parquet(path: Path) -> bool:
     return first_bytes(path).startswith(b"PAR1")
 
 
-def open_bytes(source: Path | bytes) -> pa.NativeFile:
+def open_bytes(source: Path | bytes) -> BinaryIO:
     """A stream of the content, unpacked."""
     if isinstance(source, bytes):
         return pa.BufferReader(source)
     start = first_bytes(source)
+    if start.startswith(b"\x1f\x8b"):
+        return igzip.open(source)  # Nearly three times as fast as Arrow's gzip.
     codec = next((codec for magic, codec in _CODECS.items() if start.startswith(magic)), None)
     return pa.input_stream(pa.OSFile(os.fsencode(source)), compression=codec)
 

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -16,7 +17,7 @@ from jaxgene.clones.posterior_result import ClonePosterior
 from jaxgene.clones.result import CloneFit
 from jaxgene.errors import InputError
 from jaxgene.io.files import FilePath
-from jaxgene.io.results_codec import pack, unpack
+from jaxgene.io.results_codec import pack, pack_to_file, unpack
 from jaxgene.io.results_folder import Content, Folder
 from jaxgene.io.results_tables import clone_tables
 
@@ -106,7 +107,8 @@ def read_record(folder: Path) -> dict[str, Any]:
 def write_result(saved: Saved, folder: Path, record: dict[str, Any], extras: Mapping[str, Content]) -> None:
     result = saved.result
     tables = clone_tables(*saved) if isinstance(result, CloneFit) else {"gene_sets.tsv": result.table}
-    Folder(folder).write({**tables, **extras, SAVED: saved.to_bytes(), RECORD: to_json(record)})
+    whole = partial(pack_to_file, tuple(saved))
+    Folder(folder).write({**tables, **extras, SAVED: whole, RECORD: to_json(record)})
 
 
 def header(command: str) -> dict[str, Any]:

@@ -5,8 +5,10 @@ JSON tree that says how the arrays make up the object.
 """
 
 import json
+import os
 from dataclasses import fields, is_dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
 import numpy as np
@@ -16,14 +18,24 @@ import pyarrow as pa
 
 def pack(value: Any) -> pa.Buffer:
     """Encode dataclasses, tables, arrays, containers and scalars, nested in any way."""
+    sink = pa.BufferOutputStream()
+    _write(value, sink)
+    return sink.getvalue()
+
+
+def pack_to_file(value: Any, path: Path) -> None:
+    """Write what `pack` would give."""
+    with pa.OSFile(os.fsencode(path), "wb") as sink:
+        _write(value, sink)
+
+
+def _write(value: Any, sink: pa.NativeFile) -> None:
     arrays: list[pa.Array] = []
     tree = json.dumps(_encode(value, arrays))
     cells = [pa.LargeListArray.from_arrays(np.array([0, len(array)]), array) for array in arrays]
     table = pa.table(cells, names=[str(place) for place in range(len(cells))], metadata={"tree": tree})
-    sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, table.schema) as writer:
         writer.write_table(table)
-    return sink.getvalue()
 
 
 def unpack(content: bytes | pa.Buffer, *roots: type) -> Any:

@@ -8,7 +8,6 @@ import fcntl
 import json
 import logging
 import os
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count, takewhile
@@ -16,13 +15,13 @@ from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
-import pyarrow as pa
+from isal import isal_zlib
 
 from jaxgene.errors import InputError
 from jaxgene.io.tables import write_table
 
 #: What goes in a file: a table, text, bytes, or a function that writes to a path.
-Content: TypeAlias = pd.DataFrame | str | bytes | pa.Buffer | Callable[[Path], None]
+Content: TypeAlias = pd.DataFrame | str | bytes | Callable[[Path], None]
 
 _PARTIAL = ".jaxgene-partial"
 _log = logging.getLogger("jaxgene")
@@ -147,7 +146,7 @@ def _checksum(path: Path) -> int | None:
     try:
         with path.open("rb", buffering=0) as file:
             while block := file.read(1 << 20):
-                mark = zlib.crc32(block, mark)
+                mark = isal_zlib.crc32(block, mark)
     except OSError:
         return None
     return mark

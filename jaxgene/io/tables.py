@@ -3,19 +3,23 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from jaxgene.io.blocks import in_threads
 from jaxgene.io.files import FilePath, existing_file, input_name, reading, safe_name
 
 __all__ = ["input_name", "load_table", "safe_name", "write_table"]
 
 _MISSING = "NA"
+_ROWS_A_BLOCK = 20_000
 # Text that a spreadsheet would run gets an apostrophe. So does such text behind apostrophes of its own,
 # so that loading can always take one off.
 _FORMULA = r"'*(?:[\t\r]|\s*[=+\-@])"
+_ODD_INITIALS = np.isin(np.arange(256), list(b"'=+-@ \f"))
 _TYPES = {
     r"-?\d{1,18}": pa.int64(),
     r"-?(\d+\.?\d*(e[+-]?\d+)?|inf)": pa.float64(),
@@ -31,14 +35,16 @@ def write_table(frame: pd.DataFrame, path: FilePath) -> None:
     formula gets a leading apostrophe. Text is quoted only where it would not otherwise load as written.
     """
     header = text_cells(pa.array([str(name) for name in frame.columns], pa.large_string()), is_header=True)
-    columns = [_cells(column) for _, column in frame.items()]
+    in_order = map if len(frame) < _ROWS_A_BLOCK else in_threads
+    columns = list(in_order(_cells, (column for _, column in frame.items())))
+
+    def lines(start: int) -> pa.Buffer:
+        *cells, last = (column[start : start + _ROWS_A_BLOCK] for column in columns)
+        return _content(_join(*cells, _join(last, "\n"), separator="\t"))
+
     with open(path, "wb") as file:
         file.write(("\t".join(header.to_pylist()) + "\n").encode())
-        if len(frame) and columns:
-            rows = _join(*columns, separator="\t")
-            whole = pa.LargeListArray.from_arrays([0, len(rows)], rows)
-            file.write(pc.binary_join(whole, pa.scalar("\n", pa.large_string()))[0].as_buffer())
-            file.write(b"\n")
+        file.writelines(in_order(lines, range(0, len(frame) if columns else 0, _ROWS_A_BLOCK)))
 
 
 def load_table(path: FilePath) -> pd.DataFrame:
@@ -69,6 +75,16 @@ def _join(*parts: pa.Array | str, separator: str = "") -> pa.Array:
     return pc.binary_join_element_wise(*cells, pa.scalar(separator, pa.large_string()))
 
 
+def _bounds(cells: pa.LargeStringArray) -> np.ndarray:
+    return np.frombuffer(cells.buffers()[1], np.int64, len(cells) + 1, 8 * cells.offset)
+
+
+def _content(cells: pa.LargeStringArray) -> pa.Buffer:
+    """All the cells' bytes, end to end."""
+    start, end = _bounds(cells)[[0, -1]].tolist()
+    return cells.buffers()[2][start:end]
+
+
 def _all_match(cells: pa.Array, pattern: str) -> bool:
     """Whether every cell that is not missing is the pattern. The first few usually settle it."""
     return all(
@@ -78,11 +94,13 @@ def _all_match(cells: pa.Array, pattern: str) -> bool:
 
 
 def _cells(column: pd.Series) -> pa.Array:
-    values = pa.array(column if column.dtype.kind in "biuf" else column.astype("str"), from_pandas=True)
+    values = pa.array(
+        (column if column.dtype.kind in "biuf" else column.astype("str")).array, from_pandas=True
+    )
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
-    # Long columns repeat their values, and finding the distinct ones costs less than formatting all.
-    if len(values) < 1000 or column.dtype.kind in "biu":
+    # Long columns repeat their floats, and finding the distinct ones costs less than formatting all.
+    if len(values) < 1000 or column.dtype.kind != "f":
         cells = _formatted(values, column.dtype.kind)
     else:
         encoded = values.dictionary_encode()
@@ -104,14 +122,26 @@ def _formatted(values: pa.Array, kind: str) -> pa.Array:
     return cells
 
 
-def text_cells(cells: pa.Array, is_header: bool = False) -> pa.Array:
-    if pc.any(formulas := pc.match_substring_regex(cells, f"^{_FORMULA}")).as_py():
-        cells = pc.if_else(formulas, _join("'", cells), cells)
+def text_cells(cells: pa.LargeStringArray, is_header: bool = False) -> pa.LargeStringArray:
+    """Text as it is written."""
     looks_typed = not is_header and _all_match(cells, "|".join(_TYPES))
-    needs_quotes = pc.match_substring_regex(cells, "" if looks_typed else rf'["\t\r\n]|^{_MISSING}$')
-    if not pc.any(needs_quotes).as_py():
+    odd = pa.array(_may_need_escaping(cells) | looks_typed)
+    if not odd.true_count:
         return cells
-    return pc.if_else(needs_quotes, _join('"', pc.replace_substring(cells, '"', '""'), '"'), cells)
+    text = cells.filter(odd)
+    text = pc.if_else(pc.match_substring_regex(text, f"^{_FORMULA}"), _join("'", text), text)
+    needs_quotes = pc.match_substring_regex(text, "" if looks_typed else rf'["\t\r\n]|^{_MISSING}$')
+    text = pc.if_else(needs_quotes, _join('"', pc.replace_substring(text, '"', '""'), '"'), text)
+    return pc.replace_with_mask(cells, odd, text)
+
+
+def _may_need_escaping(cells: pa.LargeStringArray) -> np.ndarray:
+    """A look at the bytes, which clears most cells in far less time than a pattern takes."""
+    bounds, content = _bounds(cells) - _bounds(cells)[0], _content(cells).to_pybytes() + b"."
+    if any(mark in content for mark in b'"\t\r\n'):
+        return np.ones(len(cells), bool)
+    initials, lengths = np.frombuffer(content, np.uint8).take(bounds[:-1]), np.diff(bounds)
+    return _ODD_INITIALS.take(initials) | (initials == ord(_MISSING[0])) & (lengths == len(_MISSING))
 
 
 def _unescape(cells: pa.Array) -> pa.Array:

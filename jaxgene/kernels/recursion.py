@@ -12,8 +12,8 @@ from jaxgene.kernels.precision import require_x64
 
 # Stands for ln 0 inside the scan, where −inf would turn gradients into NaN.
 _IMPOSSIBLE = -1e300
-#: Below this, underflow may have cost `count_survival` its digits.
-LEAST_SURVIVAL = 1e-290
+#: Below this, underflow may have cost `count_pmf` its digits.
+LEAST_PROBABILITY = 1e-290
 _RUN = 8
 
 
@@ -63,31 +63,34 @@ def log_survival(log_pmf: Float[Array, "sets width"]) -> Float[Array, "sets widt
     return jnp.minimum(lax.cumlogsumexp(log_pmf, axis=1, reverse=True), 0)
 
 
-@jax.jit
-def count_survival(q: Float[Array, "sets samples"], n_used: ArrayLike | None = None) -> Float[Array, "sets samples"]:
-    """P(Σ_i Z_i ≥ x) for x = 1 … samples: every tail of a count at once, to rounding above `LEAST_SURVIVAL`.
+@partial(jax.jit, static_argnames="width")
+def count_pmf(
+    q: Float[Array, "sets samples"], n_used: ArrayLike | None = None, width: int | None = None
+) -> Float[Array, "sets width"]:
+    """`null_log_pmf` for a count, without logs, and a run of samples at a step: many times faster.
 
-    The recursion holds for tails too, and takes in a run of samples at each step. Without logs it is a
-    hundred times faster than `null_log_pmf`. Columns from `n_used` on must be padding, and are skipped.
+    Sums of it are right to rounding down to `LEAST_PROBABILITY`. Columns of q from `n_used` on must be
+    padding, and are skipped.
 
     >>> with jax.enable_x64():
-    ...     print(count_survival(jnp.array([[0.5, 0.5]])))
-    [[0.75 0.25]]
+    ...     print(count_pmf(jnp.array([[0.5, 0.5]])))
+    [[0.25 0.5  0.25]]
     """
-    require_x64("count_survival")
-    n_sets, width = q.shape
-    runs = jnp.pad(q.astype(float), ((0, 0), (0, -width % _RUN))).reshape(n_sets, -1, _RUN).T
+    require_x64("count_pmf")
+    n_sets, n_samples = q.shape
+    width = n_samples + 1 if width is None else width
+    runs = jnp.pad(q.astype(float), ((0, 0), (0, -n_samples % _RUN))).reshape(n_sets, -1, _RUN).T
 
     def add_sample(pmf: Array, q_i: Array) -> tuple[Array, None]:
         return pmf * (1 - q_i[None]) + jnp.pad(pmf[:-1], ((1, 0), (0, 0), (0, 0))) * q_i[None], None
 
     run_pmfs, _ = lax.scan(add_sample, jnp.zeros((_RUN + 1, *runs.shape[1:])).at[0].set(1), runs)
 
-    def add_run(run: Array, tails: Array) -> Array:
+    def add_run(run: Array, pmf: Array) -> Array:
         # Without the barrier, the padding is redone inside each term.
-        padded = lax.optimization_barrier(jnp.pad(tails, ((0, 0), (_RUN, 0)), constant_values=1))
-        pmf = run_pmfs[:, run, :, None]
-        return reduce(jnp.add, (pmf[k] * padded[:, _RUN - k :][:, :width] for k in range(_RUN + 1)))
+        padded = lax.optimization_barrier(jnp.pad(pmf, ((0, 0), (_RUN, 0))))
+        chances = run_pmfs[:, run, :, None]
+        return reduce(jnp.add, (chances[k] * padded[:, _RUN - k :][:, :width] for k in range(_RUN + 1)))
 
     n_runs = runs.shape[1] if n_used is None else -(-jnp.asarray(n_used) // _RUN)
-    return jnp.minimum(lax.fori_loop(0, n_runs, add_run, jnp.zeros(q.shape)), 1)
+    return lax.fori_loop(0, n_runs, add_run, jnp.zeros((n_sets, width)).at[:, 0].set(1))

@@ -12,8 +12,8 @@ from jaxgene.report.tables import tabulate
 
 _MOST_SIGNALS = 10
 _MOST_GENES = 5
-# The whole null distribution costs the square of the patients, and past this many would delay the page.
-_MOST_FOR_DISTRIBUTION = 3000
+# Past this many patients, the whole null distribution would delay the page.
+_MOST_FOR_COUNTS, _MOST_FOR_WEIGHTS = 30_000, 3000
 _PAIR_SHARE = 0.75
 
 
@@ -95,7 +95,7 @@ def _pictures(result: GeneSetResult) -> list[Picture]:
         "tend to lie below it, and more so without their top gene. One driver gene can lift many sets.",
         "null_distribution": "What chance would give for the top set, and what was seen.",
     }
-    if len(result.samples) > _MOST_FOR_DISTRIBUTION:
+    if len(result.samples) > (_MOST_FOR_WEIGHTS if result.options.heterogeneity else _MOST_FOR_COUNTS):
         del captions["null_distribution"]
     if len(result.significant) > 1:
         captions["set_correlation"] = (

@@ -152,6 +152,31 @@ def test_one_gene_is_told_apart_from_a_pathway_and_signals_are_grouped(simulated
     assert rows["p_without_top_gene"]["p53 a"] == pytest.approx(without.table["p_value"][0])
 
 
+@pytest.mark.parametrize("null", ["passenger", "permutation"])
+def test_groups_follow_their_rule_taken_one_set_at_a_time(simulated, null):
+    rng = np.random.default_rng(0)
+    planted = jg.score_gene_sets(simulated.cohort, simulated.sets).genes.nlargest(60, "n_altered").index
+    sets = {f"s{number}": rng.choice(planted, rng.integers(5, 12), replace=False) for number in range(400)}
+    result = jg.score_gene_sets(simulated.cohort, sets, null=null, fdr=1)
+    rows = result.significant.set_index("gene_set")
+    correlation, leads = result.correlation(rows.index), {}
+
+    def leading_genes(name):
+        excess = result.contributions(name).eval("n_altered - expected").round(6)
+        excess = excess.iloc[np.lexsort((result.genes.index.get_indexer(excess.index), -excess))]
+        return set(excess.index[:2]) if excess.iloc[1] >= 0.25 * excess.iloc[0] else None
+
+    pairs = pd.Series({name: leading_genes(name) for name in rows.index})
+    for lead in rows.index:
+        if lead not in leads:
+            joins = correlation[lead] >= 0.5
+            joins |= (rows["top_gene"] == rows["top_gene"][lead]) & (rows["q_without_top_gene"] >= 1)
+            joins |= np.array([pair is not None and pair == pairs[lead] for pair in pairs])
+            leads = dict.fromkeys(rows.index[joins], lead) | leads
+    assert 40 < rows["lead_set"].nunique() < len(rows) - 40
+    assert rows["lead_set"].to_dict() == leads
+
+
 def test_the_learned_covariance_is_the_passenger_formula_at_the_posterior_rates(simulated):
     genes = list(simulated.sets["planted_1"] + simulated.sets["planted_2"])
     sets = {"a": genes[:12], "b": genes[6:20], "c": genes[20:]}

@@ -33,6 +33,16 @@ def test_numbers_keep_every_digit_and_their_type(tmp_path):
     np.testing.assert_allclose(pd.read_csv(path, sep="\t")["x"][4:], floats[4:], rtol=1e-12)
 
 
+def test_a_long_table_keeps_its_order_and_its_few_odd_names(tmp_path):
+    rng = np.random.default_rng(0)
+    names = np.array([f"set {number}" for number in range(45_000)], object)
+    quiet = [name for name in FORMULAS + OTHERS if not set(name) & set('"\t\r\n')]
+    names[rng.choice(len(names), len(quiet), replace=False)] = quiet
+    frame = pd.DataFrame({"name": pd.array(names, "str"), "x": rng.choice([0.5, np.nan, 1e-9], len(names))})
+    lines = round_trip(frame[7:].reset_index(drop=True), tmp_path).read_text().splitlines()
+    assert not any(line.lstrip(" ").startswith(tuple("=+-@")) for line in lines)
+
+
 def test_missing_values_stay_missing(tmp_path):
     columns = {"a": [None, "1", "2"], "b": ["NA", None, ""], "n": pd.array([1, None, 3], "Int64")}
     round_trip(pd.DataFrame(columns), tmp_path)

@@ -7,11 +7,11 @@ from scipy.special import logsumexp
 from scipy.stats import gamma
 
 import jaxgene as jg
-from jaxgene.genesets.nulls import RateNull
+from jaxgene.genesets.nulls import PermutationNull, RateNull
 from jaxgene.genesets.statistics import score_sets
 from jaxgene.genesets.tails import Rows, compute_tails
 from jaxgene.kernels.count_tail import count_log_tail
-from jaxgene.kernels.recursion import log_survival, null_log_pmf
+from jaxgene.kernels.recursion import count_pmf, log_survival, null_log_pmf
 from tests.genesets import oracles
 
 
@@ -36,6 +36,30 @@ def test_counts_match_the_recursion_at_every_threshold(n_samples):
     for q in awkward_probabilities(np.random.default_rng(n_samples), n_samples):
         got = jg.log_tail(q, np.arange(n_samples + 2))
         np.testing.assert_allclose(got, oracles.log_survival(q), rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("n_samples", [1, 45])
+def test_the_plain_recursion_matches_the_one_in_logs_until_it_underflows(x64, n_samples):
+    q = np.array(awkward_probabilities(np.random.default_rng(0), n_samples))
+    wanted = np.exp([oracles.log_survival(row)[:-1] for row in q])
+    padded = np.pad(q, ((0, 0), (0, 30)))
+    for pmf in (count_pmf(q), count_pmf(padded, n_samples, width=n_samples + 1)):
+        tails = np.cumsum(np.asarray(pmf)[:, ::-1], axis=1)[:, ::-1]
+        np.testing.assert_allclose(tails, wanted, rtol=1e-11, atol=1e-301)
+
+
+@pytest.mark.parametrize("n_samples", [300, 1100])
+def test_permutation_tails_are_right_from_nearly_one_to_far_below_the_least_float(x64, n_samples):
+    burdens, n_genes = np.random.default_rng(0).integers(1, 200, n_samples), 20_000
+    sizes, t = np.repeat([5.0, 400.0], n_samples + 1), np.tile(np.arange(n_samples + 1), 2)
+    altered = np.packbits(np.arange(1152)[None] < t[:, None], axis=1, bitorder="little")
+    got = score_sets(PermutationNull(burdens, n_genes), sizes, altered, False).log_p
+    q = [1 - np.prod(1 - burdens[:, None] / (n_genes - np.arange(size)), axis=1) for size in (5, 400)]
+    wanted = np.concatenate([oracles.log_survival(row)[:-1] for row in q])
+    assert wanted.min() < -1000
+    np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-9)
+    # Where p rounds to 1, its logarithm still holds 1 − p.
+    assert got[n_samples + 2] == pytest.approx(-np.prod(1 - q[1]), rel=1e-6, abs=1e-300)
 
 
 def test_counts_match_at_ten_thousand_samples_and_any_depth():

@@ -1,0 +1,68 @@
+"""Programs kept between commands: each run here is a process of its own, on a copy of the module."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from jaxgene import programs
+
+KERNELS = """
+from functools import partial
+import jax, numpy as np
+from programs import keep_programs, kept
+
+@kept
+@partial(jax.jit, static_argnames="power")
+def scale(x, y, power=1):
+    print("traced")
+    return {"value": 10 * x**power + y}
+
+keep_programs()
+x = np.arange(3.0)
+results = [scale(x, 1), scale(x, 0.5), scale(x, 1, power=2), scale(x[:2], 1), scale(x.astype(int), 1)]
+with jax.enable_x64():
+    results.append(scale(x, 1e-10))
+print([result["value"].tolist() for result in results])
+"""
+WANTED = [[1.0, 11.0, 21.0], [0.5, 10.5, 20.5], [1.0, 11.0, 41.0], [1.0, 11.0], [1, 11, 21]]
+WANTED.append([1e-10, 10 + 1e-10, 20 + 1e-10])
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Run the kernels, and give the number of traces and the results."""
+    shutil.copy(programs.__file__, tmp_path)
+    (tmp_path / "kernels.py").write_text(KERNELS)
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("JAX_", "XLA_"))}
+    env |= {"JAX_COMPILATION_CACHE_DIR": "cache", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+
+    def process(**settings):
+        command = [sys.executable, "-W", "error", "kernels.py"]
+        output = subprocess.check_output(command, cwd=tmp_path, env=env | settings, text=True)
+        return output.count("traced"), output.splitlines()[-1]
+
+    return process
+
+
+def test_programs_are_traced_once_and_again_only_if_damaged_or_outdated(run, tmp_path):
+    assert run() == (6, str(WANTED))
+    assert run(JAX_TRACEBACK_FILTERING="off") == (0, str(WANTED))
+    cut, changed = sorted((tmp_path / "cache" / "programs").iterdir())[:2]
+    cut.write_bytes(cut.read_bytes()[:-50])
+    changed.write_bytes(changed.read_bytes()[:200] + b"damage" + changed.read_bytes()[206:])
+    assert run() == (2, str(WANTED))
+    assert run() == (0, str(WANTED))
+    (tmp_path / "kernels.py").write_text(KERNELS.replace("10 * x", "20 * x"))
+    n_traces, results = run()
+    assert n_traces == 6 and results.startswith("[[1.0, 21.0, 41.0]")
+
+
+def test_nothing_is_kept_with_the_cache_off_and_a_folder_in_the_way_costs_only_time(run, tmp_path):
+    assert run(JAX_ENABLE_COMPILATION_CACHE="false") == (6, str(WANTED))
+    assert not (tmp_path / "cache").exists()
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache" / "programs").touch()
+    assert run() == (6, str(WANTED))
