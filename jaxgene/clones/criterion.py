@@ -27,12 +27,14 @@ def description_cost(patterns: np.ndarray, sizes: np.ndarray, sample_reads: np.n
     Mutations fall on patterns by a Dirichlet-multinomial, whose concentration is fitted: it is low for
     the few patterns of a tree, and high when every genotype is drawn afresh.
     """
+    # A pattern in use holds a whole mutation at least, which counts towards the total too.
+    sizes = np.maximum(sizes, 1)
     n_clones, total = patterns.shape[1], sizes.sum()
     ones, twos = (patterns == 1).sum(1), (patterns == 2).sum(1)
     homozygous = (twos.sum() + 1e-9) / (ones.sum() + twos.sum() + 1)
     base = 0.5**n_clones * (1 - homozygous) ** ones * homozygous**twos
     shapes = _CONCENTRATIONS[:, None] * base
-    seen = (_lgamma(shapes + np.maximum(sizes, 1)) - _lgamma(shapes)).sum(1)
+    seen = (_lgamma(shapes + sizes) - _lgamma(shapes)).sum(1)
     assignments = (_lgamma(_CONCENTRATIONS + total) - _lgamma(_CONCENTRATIONS) - seen).min()
     # Occam's factor under a flat Dirichlet, taking each weight to rest on a quarter of its sample's reads.
     observed = sample_reads[sample_reads > 0, None]

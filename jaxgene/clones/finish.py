@@ -34,13 +34,18 @@ class Refined(NamedTuple):
 
 
 def refine_fit(tumour: Tumour, search: Search, fit: Clones, clusters: Groups) -> Task[Refined]:
-    """EM from one of a search's fits, adding and dropping patterns while the score falls."""
+    """`refine_patterns` from one of a search's fits."""
     patterns, places = distinct(fit.genotypes)
     sizes = np.bincount(places, search.pools.sizes)
     start = clusters.mixture._replace(frequencies=sizes, weights=fit.weights, errors=fit.errors)
+    return (yield from refine_patterns(tumour, patterns, start, search.copies))
+
+
+def refine_patterns(tumour: Tumour, patterns: np.ndarray, start: Mixture, copies: int) -> Task[Refined]:
+    """EM on all the mutations, adding patterns of up to `copies` and dropping some while the score falls."""
     best = yield from _pruned(tumour, (yield from _run(tumour, patterns, start, 12)))
     for _ in range(4):
-        if not (added := _with_new_patterns(tumour, best, search.copies)):
+        if not (added := _with_new_patterns(tumour, best, copies)):
             break
         trial = yield from _pruned(tumour, (yield from _run(tumour, *added, 4)))
         gain = best.score - trial.score

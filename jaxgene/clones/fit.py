@@ -9,6 +9,7 @@ import optax
 
 from jaxgene import limits
 from jaxgene.clones.counts import ReadCounts
+from jaxgene.clones.crowded import crowded_fits
 from jaxgene.clones.finish import Refined, converge, refine_fit, trace_path
 from jaxgene.clones.pools import (
     error_floor,
@@ -22,7 +23,7 @@ from jaxgene.clones.result import CloneFit, FitOptions
 from jaxgene.clones.schedule import Task, run_tasks
 from jaxgene.clones.search import Search
 from jaxgene.clones.summary import Outcome, summarise
-from jaxgene.clones.tumour import MOST_SLOTS, Groups, Tumour
+from jaxgene.clones.tumour import MOST_SLOTS, Groups, Start, Tumour
 from jaxgene.errors import InputError
 from jaxgene.kernels.weights import NEWTON
 
@@ -186,7 +187,7 @@ def _fit(
     wanted = options.n_clones if options.refine else None
     search = yield from _search(tumour, clusters, wanted)
     advance()
-    refined = yield from _refine_best(tumour, search, clusters, wanted)
+    search, refined = yield from _finish(tumour, search, clusters, wanted)
     winner = min(refined.values(), key=lambda fit: fit.score)
     offset = winner.score - search.best(winner.n_clones).score
     scores = {size: search.best(size).score + offset for size in search.sizes()}
@@ -198,14 +199,16 @@ def _fit(
     reads = tumour.corrected(winner.groups.evidence.gains)
     if not options.refine:
         labels = clusters.log_shares()[0].argmax(0)
-        search = Search(tumour, pool_mutations(*reads, labels, MOST_SLOTS), tumour.max_copies, judged=False)
+        pools = pool_mutations(*reads, labels, MOST_SLOTS)
+        search = Search(tumour, pools, tumour.max_copies, judged=False, known=search.known)
         yield from search.run(n_clones if options.penalty is None else None)
     path = yield from trace_path(tumour, search, reads, n_clones)
     if options.penalty is not None:
         n_clones = min(path, key=lambda size: path[size].value + size * options.penalty)  # type: ignore[operator]
     if options.refine and options.penalty is not None and n_clones != winner.n_clones:
         search = yield from _search(tumour, clusters, n_clones)
-        (winner,) = (yield from _refine_best(tumour, search, clusters, n_clones)).values()
+        search, refined = yield from _finish(tumour, search, clusters, n_clones)
+        winner = min(refined.values(), key=lambda fit: fit.score)
     if options.refine:
         winner = yield from converge(tumour, winner)
     final = winner.called() if options.refine else path[n_clones]
@@ -236,6 +239,25 @@ def _search(tumour: Tumour, clusters: Groups, n_clones: int | None) -> Task[Sear
     chance = max(len(pools.sizes) - found.fit.n_clones, 0) * tumour.n_samples / 2
     doubt = min(4 * max(found.misfit - chance, 0), search.n_cells / 2)
     return search if found.score + doubt < single.leader(n_clones).score else single
+
+
+def _finish(
+    tumour: Tumour, search: Search, clusters: Groups, n_clones: int | None
+) -> Task[tuple[Search, dict[int, Refined]]]:
+    """The best refined fits by their number of clones, and a search on pools that suit the very best."""
+    refined = yield from _refine_best(tumour, search, clusters, n_clones)
+    leader = min(refined.values(), key=lambda fit: fit.score)
+    rivals = yield from crowded_fits(tumour, leader, n_clones)
+    best = min(rivals, key=lambda fit: fit.score, default=leader)
+    if best.score > leader.score - 1:
+        return search, refined
+    for fit in rivals:
+        refined[fit.n_clones] = min(fit, refined.get(fit.n_clones, fit), key=lambda fit: fit.score)
+    # The clusters joined unlike mutations, so the path and the other scores need new pools.
+    known = Start(best.patterns, best.groups.mixture.weights, best.groups.mixture.errors)
+    search = Search(tumour, pool_groups(best.groups), tumour.max_copies, judged=True, known=known)
+    yield from search.run(best.n_clones)
+    return search, refined
 
 
 def _refine_best(

@@ -25,9 +25,15 @@ class Found(NamedTuple):
 
 
 class Search:
-    """The best few fits at each number of clones, by the criterion or, if not `judged`, by Q alone."""
+    """The best few fits at each number of clones, by the criterion or, if not `judged`, by Q alone.
 
-    def __init__(self, tumour: Tumour, pools: Pools, copies: int, *, judged: bool):
+    A fit that is `known` already is among the starts at its size.
+    """
+
+    def __init__(
+        self, tumour: Tumour, pools: Pools, copies: int, *, judged: bool, known: Start | None = None
+    ):
+        self.known = known
         self.tumour, self.pools, self.copies, self.judged = tumour, pools, copies, judged
         self.proposer = Proposer(tumour, pools, copies)
         self.found: dict[int, list[Found]] = defaultdict(list)
@@ -84,6 +90,8 @@ class Search:
         size = self.largest = self.largest + 1
         wanted = self.tumour.options.restarts or (ROUND * self.effort if size > 1 else ROUND)
         starts = self.proposer.trees(size, 3)[: max(wanted // 2, 1)]
+        if self.known and self.known.table.shape[1] == size:
+            starts = [self.known, *starts][:wanted]
         while len(starts) < wanted:
             if size == 1 or len(starts) % 4 == 3:
                 starts.append(self.proposer.random(size))

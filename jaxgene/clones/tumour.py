@@ -130,9 +130,10 @@ class Tumour:
         """Any weights, moved inside the simplex and made to agree with the purity."""
         weights = np.maximum(weights, least)
         if self.purity is None:
-            return weights / weights.sum(1, keepdims=True)
-        shares = weights[:, 1:] / weights[:, 1:].sum(1, keepdims=True)
-        return np.column_stack([1 - self.purity, shares * self.purity[:, None]])
+            return weights / weights.sum(-1, keepdims=True)
+        weights *= self.purity[:, None] / weights[..., 1:].sum(-1, keepdims=True)
+        weights[..., 0] = 1 - self.purity
+        return weights
 
     def descend(
         self, alt: np.ndarray, ref: np.ndarray, starts: Sequence[Start], *, pooled: bool, exact: bool = False
