@@ -34,10 +34,8 @@ def summarise(
         f"they disagree on {_n_disputed(run):,} of the genotype entries": _n_disputed(run) > 0,
     }
     moves = {"genotypes": run.info.genotypes, "log_tau": run.info.walks, "axes": run.info.axes}
-    moves |= {
-        "full_likelihood": run.info.corrections,
-        "noise": run.info.noise[:, run.info.noise.any(0)],
-    }
+    tried, accepted = run.info.noise.sum(0)
+    moves |= {"full_likelihood": run.info.corrections, "noise": accepted[tried > 0] / tried[tried > 0]}
     support = run.support.mean(0)
     return ClonePosterior(
         support=pd.DataFrame(support, fit.genotypes.index, fit.genotypes.columns),

@@ -101,7 +101,7 @@ def pose(fit: CloneFit, shape: float = 1.0, background_shape: float = 1.0) -> Pr
         target = target._replace(patterns=(patterns * unit).astype(dtype), pattern_prior=prior)
     elif n_patterns <= _MOST_PATTERNS and n_patterns * padded[0] <= _MOST_SCORES:
         target = target._replace(patterns=(every_pattern(fit.n_clones, fit.max_copies) * unit).astype(dtype))
-        n_slots = bucket(2 * len(fit.group_genotypes) + 4)
+        n_slots = bucket(3 * len(fit.group_genotypes) // 2 + 3)
         if target.cells is None and 2 * n_slots < n_patterns:
             target = target._replace(slots=np.zeros(n_slots, bool))
     return Problem(target, calls, shares, rows.argsort()[:n_mutations], columns.argsort()[:n_samples])

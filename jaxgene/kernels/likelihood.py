@@ -8,7 +8,7 @@ The functions named for cells work element by element, so the axes of `Cells` ma
 as the other arguments broadcast against them.
 """
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -80,6 +80,24 @@ def cell_log_likelihood(cells: Cells, fraction: Array, background: Array, noise:
     expected = option_fractions(cells, fraction, background, noise)
     terms = option_terms(cells, expected * precision, (1 - expected) * precision, precision)
     return mix_options(cells, terms) - normaliser(cells, precision)
+
+
+def cell_slopes(cells: Cells, fraction: Array, background: Array, noise: Noise) -> tuple[Array, Array]:
+    """The slopes of `cell_log_likelihood` in `fraction` and in `background`.
+
+    Differentiating it gives the same, but with several options the CPU then takes ten times as long.
+    """
+    precision = precision_of(noise.dispersion, cells.alt)
+    expected, change = jax.linearize(partial(option_fractions, cells, noise=noise), fraction, background)
+    a, b = expected * precision, (1 - expected) * precision
+    alt_repeats, ref_repeats = option_repeats(cells, a, b)
+    pull = (cells.alt[None] - alt_repeats) / expected - (cells.ref[None] - ref_repeats) / (1 - expected)
+    if len(pull) > 1:
+        terms = option_terms(cells, a, b, precision)
+        pull *= jnp.exp(terms + cells.log_weight - mix_options(cells, terms)[None])
+    by_fraction = change(jnp.ones_like(fraction), jnp.zeros_like(background))
+    by_background = change(jnp.zeros_like(fraction), jnp.ones_like(background))
+    return (pull * by_fraction).sum(0), (pull * by_background).sum(0)
 
 
 def precision_of(dispersion: ArrayLike, like: Array) -> Array:

@@ -138,7 +138,7 @@ def test_chains_that_disagree_are_caught(fit, fault):
     }
     weights[0, :, 1, 2] = 0.25 + changes.get(fault, noise)
     support[0, 5, 1] = fault != "genotype"
-    run = Run(weights, rng.normal(size=(4, 1000)), support, Info(*np.ones((6, 4, 3))))
+    run = Run(weights, rng.normal(size=(4, 1000)), support, Info(*np.ones((6, 4, 2, 3))))
     with jax.enable_x64():
         result = posterior_summary.summarise(fit, run, PosteriorOptions(), 250, 1000)
     assert result.converged == (fault is None) == (not result.notes)

@@ -63,7 +63,7 @@ def _at_fit(keys: Array, target: Target, calls: Array, shares: Array) -> tuple[C
     state = sampler.start(target, calls, shares * target.shapes.sum())
     nothing = jnp.zeros_like(shares)
     info = Info(
-        jnp.zeros(()), nothing[0, 0], nothing, nothing[:, 1:], nothing[:, 0], jnp.zeros_like(state.noise)
+        jnp.zeros(()), nothing[0, 0], nothing, nothing[:, 1:], nothing[:, 0], jnp.zeros((2, 3), shares.dtype)
     )
     sums = jnp.zeros((), jnp.int32), jnp.zeros(calls.shape, jnp.int32), info, nothing
     order = jnp.arange(len(calls), dtype=jnp.int32)
@@ -84,10 +84,9 @@ def adapt(
     def of_chain(chain: Chain, reference: Array, strides: Strides) -> tuple[Chain, Tuning]:
         count = jnp.maximum(chain.n_recorded, 1)
         reference += gain * (chain.shares / count - reference)
-        walks, noise = (
-            stride * jnp.exp(2 * gain * (accepted / count - _ACCEPTANCE))
-            for stride, accepted in zip(strides, (chain.info.walks, chain.info.noise), strict=True)
-        )
+        tried, accepted = chain.info.noise
+        walks = strides.walks * jnp.exp(2 * gain * (chain.info.walks / count - _ACCEPTANCE))
+        noise = strides.noise * jnp.exp(2 * gain * (accepted - _ACCEPTANCE * tried) / jnp.maximum(tried, 1))
         cleared = Chain(*chain[:3], *jax.tree.map(jnp.zeros_like, chain[3:]))
         return cleared, sampler.tune(target, chain.state, reference, Strides(walks, jnp.minimum(noise, 1)))
 

@@ -25,21 +25,26 @@ from jaxgene.kernels.mcmc.target import (
 _FLATTENED = 0.2
 
 
+def genotype_uniforms(state: State, target: Target) -> list[tuple[int, ...]]:
+    """The shapes of the uniforms that `update_genotypes` takes: for the prior, for κ and for the rows."""
+    n_clones, n_mutations = state.genotypes.shape
+    gammas = (4, n_clones) if target.pattern_prior is None else target.pattern_prior.base.shape
+    rows = (n_clones, 4, 1) if target.patterns is None else (2 if target.cells is None else 4,)
+    return [(draws.GAMMA_UNIFORMS, *gammas), (2,), (*rows, n_mutations)]
+
+
 def update_genotypes(
-    key: Array, state: State, target: Target, offsets: Float[Array, "patterns mutations"] | None
+    uniforms: list[Array], state: State, target: Target, offsets: Float[Array, "patterns mutations"] | None
 ) -> tuple[State, Float[Array, ""], Float[Array, " mutations"]]:
     """Redraw every genotype. Also returns the share accepted, and each mutation's new log-likelihood.
 
     With a table of patterns and binomial reads this is a Gibbs draw of whole rows. Under the full
     likelihood the same draw, with the `offsets` of `score_offsets`, is a Metropolis–Hastings proposal.
     """
+    for_prior, for_total, for_rows = uniforms
     if target.patterns is None or state.labels is None:
-        return _update_entries(key, state, target)
-    old_labels, (n_clones, n_mutations) = state.labels, state.genotypes.shape
-    gammas = (4, n_clones) if target.pattern_prior is None else target.patterns.shape[:1]
-    for_total, for_prior, for_rows = draws.uniforms(
-        key, state.tau.dtype, (2,), (draws.GAMMA_UNIFORMS, *gammas), (4, n_mutations)
-    )
+        return _update_entries(for_prior, for_rows, state, target)
+    old_labels = state.labels
     if (prior := target.pattern_prior) is None:
         log_prior = _log_prior(target, _feature_chances(for_prior, state, target), target.patterns.T)
     else:
@@ -58,10 +63,12 @@ def update_genotypes(
     proposal = state._replace(genotypes=target.patterns.T[:, labels], labels=labels)
     new, old = jnp.take_along_axis(guide, jnp.stack([labels, old_labels]), 0, mode="clip")
     if state.scores is None:
-        end, rate = _accept(target, jnp.ones(n_mutations, bool), proposal, state)
+        end, rate = _accept(target, jnp.ones(len(labels), bool), proposal, state)
         return end, rate, jnp.where(end.labels == labels, new, old)
     scores = cell_scores(target, proposal.genotypes, weights)
-    accepted = jnp.log(for_rows[2]) < (scores - state.scores).sum(0) - (new - old)
+    # As a product, the sum over samples runs along the mutations.
+    gains = matmul(jnp.ones_like(scores[:, 0]), scores - state.scores)
+    accepted = jnp.log(for_rows[2]) < gains - (new - old)
     end, rate = _accept(target, accepted, proposal._replace(scores=scores), state)
     return end, rate, jnp.sum(end.scores, 0)  # type: ignore[arg-type]
 
@@ -130,13 +137,11 @@ def _accept(target: Target, accepted: Array, proposal: State, state: State) -> t
     return state._replace(genotypes=genotypes, labels=labels, scores=scores), rate
 
 
-def _update_entries(key: Array, state: State, target: Target) -> tuple[State, Array, Array]:
+def _update_entries(
+    for_prior: Array, for_entries: Array, state: State, target: Target
+) -> tuple[State, Array, Array]:
     """For each clone, propose to change its entry and to redraw a second one, which may make up for it."""
-    n_clones, n_mutations = state.genotypes.shape
-    n_levels = len(target.levels)
-    for_prior, for_entries = draws.uniforms(
-        key, state.tau.dtype, (draws.GAMMA_UNIFORMS, 4, n_clones), (n_clones, 4, 1, n_mutations)
-    )
+    n_clones, n_levels = len(state.genotypes), len(target.levels)
     chances = _feature_chances(for_prior, state, target)
     weights = weights_of(target, state.tau)
     clones = jnp.arange(n_clones)[:, None]

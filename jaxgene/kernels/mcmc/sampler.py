@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxgene.kernels.mcmc.genotypes import score_offsets, update_genotypes
+from jaxgene.kernels.mcmc import draws
+from jaxgene.kernels.mcmc.genotypes import genotype_uniforms, score_offsets, update_genotypes
 from jaxgene.kernels.mcmc.noise import update_noise
 from jaxgene.kernels.mcmc.target import State, Target, cell_scores, matmul, totals_of, weights_of, with_noise
-from jaxgene.kernels.mcmc.weights import Geometry, measure, update_weights
+from jaxgene.kernels.mcmc.weights import Geometry, measure, update_weights, weight_uniforms
 
 
 class Strides(NamedTuple):
@@ -39,7 +39,7 @@ class Info(NamedTuple):
         walks: [samples, free components].
         axes: [samples, axes].
         corrections: [samples]: whether the full likelihood let the new weights stand.
-        noise: For each field of `Noise`.
+        noise: [2, fields of `Noise`]: which was tried, and which accepted.
     """
 
     log_likelihood: Array
@@ -85,14 +85,17 @@ def tune(
 
 def step(key: Array, state: State, target: Target, tuning: Tuning) -> tuple[State, Info]:
     """One sweep: every mutation's genotype, then every sample's weights, then any noise."""
-    genotype_key, weight_key, noise_key = jax.random.split(key, 3)
+    # Each run of the generator costs as much as a small update, so there is one.
+    uniforms = draws.uniforms(
+        key, state.tau.dtype, *genotype_uniforms(state, target), *weight_uniforms(state.tau), (3,)
+    )
     target = with_noise(target, state.noise)
-    state, genotype_rate, log_likelihoods = update_genotypes(genotype_key, state, target, tuning.offsets)
+    state, genotype_rate, log_likelihoods = update_genotypes(uniforms[:3], state, target, tuning.offsets)
 
     geometry = tuning.geometry
     totals = totals_of(target, state, weights_of(target, geometry.reference))
     step_sizes = tuning.strides.walks * geometry.log_scales
-    tau, threshold, accepted = update_weights(weight_key, state.tau, target, totals, geometry, step_sizes)
+    tau, threshold, accepted = update_weights(uniforms[3:6], state.tau, target, totals, geometry, step_sizes)
     stands = jnp.broadcast_to(totals.whole, threshold.shape)
     if state.scores is not None:
         # The surrogate transition method (Liu 2001).
@@ -100,10 +103,10 @@ def step(key: Array, state: State, target: Target, tuning: Tuning) -> tuple[Stat
         stands &= threshold < (scores - state.scores).sum(1)
         state = state._replace(scores=jnp.where(stands[:, None], scores, state.scores))
     state = state._replace(tau=jnp.where(stands[:, None], tau, state.tau))
-    noise = jnp.zeros_like(state.noise)
+    noise = jnp.zeros((2, 3), tau.dtype)
     if target.noise_prior is not None:
         state, noise = update_noise(
-            noise_key, state, target, target.noise_prior, totals, geometry.responses, tuning.strides.noise
+            uniforms[6], state, target, target.noise_prior, totals, geometry.responses, tuning.strides.noise
         )
     total = log_likelihoods.sum(dtype=float)
     walks, axes = jnp.split(accepted.T, [tau.shape[1]], axis=1)

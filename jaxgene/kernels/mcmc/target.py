@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxgene.kernels.bregman import design, inside, misfit
-from jaxgene.kernels.likelihood import Cells, Noise, cell_log_likelihood
+from jaxgene.kernels.likelihood import Cells, Noise, cell_log_likelihood, cell_slopes
 
 matmul = partial(jnp.matmul, precision="highest")
 
@@ -151,8 +151,8 @@ def cell_scores(
 def totals_of(target: Target, state: State, reference: Float[Array, "samples components"]) -> Totals:
     """The likelihood of the weights given the genotypes, on read totals for each pattern.
 
-    The full likelihood does not add up over a pattern. It is stood in for by the binomial that has the same
-    slope and curvature at the weights `reference`.
+    The full likelihood does not add up over a pattern. It is stood in for by the binomial that has the depths
+    of `target.reads`, and the same slope at the weights `reference`.
     """
 
     rows, members, whole = state.genotypes.T, None, jnp.array(True)
@@ -167,18 +167,25 @@ def totals_of(target: Target, state: State, reference: Float[Array, "samples com
             labels, whole = slot[labels], slot[-1] < len(rows)
         members = jax.nn.one_hot(labels, len(rows), dtype=rows.dtype, axis=0)
 
-    def pool(*tables: Array) -> list[Array]:
-        return list(tables) if members is None else jnp.split(matmul(members, jnp.concatenate(tables).T).T, 2)
+    def pool(cells: Array) -> Array:
+        return cells if members is None else jnp.einsum("ts,ks->tk", cells, members, precision="highest")
 
     tilt = jnp.zeros_like(reference[:, 0])
     if target.cells is None:
-        alt, ref = pool(*target.reads)
-        return Totals(rows, alt, ref, tilt, whole)
-    slope, curvature, background_slope = _derivatives(target, state.genotypes, reference)
+        return Totals(rows, pool(target.reads[0]), pool(target.reads[1]), tilt, whole)
+    slope, background_slope = cell_slopes(
+        target.cells, matmul(reference[:, 1:], state.genotypes), reference[:, :1], target.noise
+    )
+    slope /= 1 - 2 * target.noise.clone_error_rate
     if target.purity is None:
         tilt = (background_slope - slope * (target.noise.error_rate - target.noise.clone_error_rate)).sum(1)
-    alt, ref = _matching_reads(matmul(reference, design_of(target, rows)), *pool(slope, curvature))
-    return Totals(rows, alt, ref, tilt, whole)
+    p, slope = inside(matmul(reference, design_of(target, rows))), pool(slope)
+    # Where a count would fall below 0, more reads keep the slope.
+    depth = jnp.maximum(pool(target.reads[0] + target.reads[1]), jnp.maximum(-slope * (1 - p), slope * p))
+    shift = slope * p * (1 - p)
+    return Totals(
+        rows, jnp.maximum(depth * p + shift, 0), jnp.maximum(depth * (1 - p) - shift, 0), tilt, whole
+    )
 
 
 def pattern_sizes(target: Target, labels: Int[Array, " mutations"]) -> Int[Array, " patterns"]:
@@ -190,26 +197,15 @@ def binomial_reads(
     target: Target, genotypes: Float[Array, "clones mutations"], weights: Float[Array, "samples components"]
 ) -> Float[Array, "2 samples mutations"]:
     """Binomial reads whose likelihood is like that of `target.cells`, near the given point."""
-    slope, curvature, _ = _derivatives(target, genotypes, weights)
-    return jnp.stack(_matching_reads(matmul(weights, design_of(target, genotypes.T)), slope, curvature))
-
-
-def _derivatives(target: Target, genotypes: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """For each cell: the log-likelihood's slope in p, its downward curvature, and its slope in w₀."""
-    fraction, background = matmul(weights[:, 1:], genotypes), weights[:, :1]
-    per_unit = jnp.ones_like(fraction) / (1 - 2 * target.noise.clone_error_rate)
-    score = partial(cell_log_likelihood, target.cells, noise=target.noise)  # type: ignore[arg-type]
-
-    def slope_at(point: Array) -> Array:
-        return jax.jvp(lambda moved: score(moved, background), (point,), (per_unit,))[1]
-
-    slope, change = jax.jvp(slope_at, (fraction,), (per_unit,))
-    return slope, -change, jax.jvp(partial(score, fraction), (background,), (jnp.ones_like(background),))[1]
-
-
-def _matching_reads(fraction: Array, slope: Array, curvature: Array) -> tuple[Array, Array]:
-    """Variant and other reads with this slope and curvature, or more curvature if one would be negative."""
-    p = inside(fraction)
-    curvature = jnp.maximum(curvature, jnp.maximum(-slope / (1 - p), slope / p))
+    cells, fraction = target.cells, matmul(weights[:, 1:], genotypes)
+    assert cells is not None
+    slope, bend = jax.jvp(
+        lambda moved: cell_slopes(cells, moved, weights[:, :1], target.noise)[0],
+        (fraction,),
+        (jnp.ones_like(fraction),),
+    )
+    # The same slope and curvature, or more curvature if a count would be negative.
+    p = inside(matmul(weights, design_of(target, genotypes.T)))
+    curvature = jnp.maximum(-bend, jnp.maximum(-slope / (1 - p), slope / p))
     alt, ref = p**2 * (curvature * (1 - p) + slope), (1 - p) ** 2 * (curvature * p - slope)
-    return jnp.maximum(alt, 0), jnp.maximum(ref, 0)
+    return jnp.maximum(jnp.stack([alt, ref]), 0)

@@ -69,8 +69,14 @@ def measure(target: Target, totals: Totals, reference: Float[Array, "samples fre
     return Geometry(reference, *(part.astype(reference.dtype) for part in parts))
 
 
+def weight_uniforms(tau: Float[Array, "samples free"]) -> list[tuple[int, ...]]:
+    """The shapes of the uniforms that `update_weights` takes."""
+    n_samples, n_free = tau.shape
+    return [(), (n_samples,), (2 * n_free - 1, 2, n_samples)]
+
+
 def update_weights(
-    key: Array,
+    uniforms: list[Array],
     tau: Float[Array, "samples free"],
     target: Target,
     totals: Totals,
@@ -82,40 +88,41 @@ def update_weights(
     Returns the new τ; a threshold that any rise in the full log-likelihood must pass, if `totals` only stand
     in for it; and which moves were accepted, the walks first.
     """
-    n_samples, n_free = tau.shape
-    n_moves = 2 * n_free - 1
-    backwards, last, for_moves = draws.uniforms(key, tau.dtype, (), (n_samples,), (n_moves, 2, n_samples))
-    # Move m walks component m, or else goes along axis m − n_free. The tables are 0 for the walks.
-    axes, duals, centres = (
+    backwards, last, for_moves = uniforms
+    n_free = tau.shape[1]
+    # Move m walks component m, or else goes along axis m − n_free. Each table is 0 for the other kind.
+    numbers = jnp.arange(2 * n_free - 1, dtype=jnp.int32)
+    origins = _centres(target, totals, geometry) + (geometry.duals * geometry.reference[None]).sum(2)
+    tables = [numbers, jnp.pad(step_sizes.T, ((0, n_free - 1), (0, 0)))] + [
         jnp.pad(table, [(n_free, 0)] + [(0, 0)] * (table.ndim - 1))
-        for table in (geometry.axes, geometry.duals, _centres(target, totals, geometry))
-    )
+        for table in (geometry.axes, geometry.duals, origins)
+    ]
 
-    def move(now: tuple[Array, Array, Array], inputs: tuple[Array, Array]) -> tuple[tuple, Array]:
-        (tau, fractions, rise), (number, (uniform, threshold)) = now, inputs
-        jumps = jnp.where(jnp.arange(n_free)[None] == number, step_sizes * draws.normal(uniform)[:, None], 0)
-        total = tau.sum(1, keepdims=True)
-        position = (duals[number] * (tau / total - geometry.reference)).sum(1) - centres[number]
+    def move(now: tuple[Array, ...], inputs: tuple[Array, ...]) -> tuple[tuple[Array, ...], None]:
+        (tau, fractions, rise, record), (number, size, axis, dual, origin, (uniform, threshold)) = now, inputs
+        jump = size * draws.normal(uniform)
+        growth = jnp.where(jnp.arange(n_free)[None] == number, jnp.expm1(jump)[:, None], 0)
         goal = jnp.where(number < n_free, 0, (2 * uniform - 1) * lax.rsqrt(2 * uniform * (1 - uniform)))
-        proposal = tau * jnp.exp(jumps) + total * (goal - position)[:, None] * axes[number]
-        allowed = proposal.min(1) > 0
-        proposal = jnp.where(allowed[:, None], proposal, tau)
+        total = tau.sum(1, keepdims=True)
+        position = (dual * tau).sum(1) / total[:, 0] - origin
+        proposal = tau + tau * growth + total * (goal - position)[:, None] * axis
 
         moved = totals.fractions(target, proposal)
         gain = log_ratio(totals, moved, fractions)
-        gain += totals.tilt * (proposal[:, 0] / proposal.sum(1) - tau[:, 0] / total[:, 0])
-        prior = (target.shapes[None] - 1) * jnp.log(proposal / tau) - (proposal - tau) + _log_jacobian(jumps)
-        hastings = _log_student(position) - _log_student(goal)
-        accepted = allowed & (jnp.log(threshold) < gain + prior.sum(1) + hastings)
+        if target.cells is not None and target.purity is None:
+            gain += totals.tilt * (proposal[:, 0] / proposal.sum(1) - tau[:, 0] / total[:, 0])
+        prior = jnp.where(proposal > 0, (target.shapes[None] - 1) * jnp.log(proposal / tau), -jnp.inf)
+        hastings = _log_jacobian(jump) + _log_student(position) - _log_student(goal)
+        accepted = jnp.log(threshold) < gain + (prior + tau - proposal).sum(1) + hastings
         keep = accepted[:, None]
         tau, fractions = jnp.where(keep, proposal, tau), jnp.where(keep, moved, fractions)
-        return (tau, fractions, rise + jnp.where(accepted, gain, 0)), accepted
+        record += (numbers[:, None] == number) & accepted[None]
+        return (tau, fractions, rise + jnp.where(accepted, gain, 0), record), None
 
-    numbers = jnp.arange(n_moves, dtype=jnp.int32)
-    numbers = jnp.where(backwards < 0.5, numbers[::-1], numbers)
-    start = tau, totals.fractions(target, tau), jnp.log(last)
-    (tau, _, threshold), accepted = lax.scan(move, start, (numbers, for_moves))
-    return tau, threshold, accepted[numbers].astype(tau.dtype)
+    tables = [jnp.where(backwards < 0.5, table[::-1], table) for table in tables]
+    start = tau, totals.fractions(target, tau), jnp.log(last), jnp.zeros_like(for_moves[:, 0])
+    (tau, _, threshold, accepted), _ = lax.scan(move, start, (*tables, for_moves))
+    return tau, threshold, accepted
 
 
 def _log_jacobian(jumps: Array) -> Array:
