@@ -10,9 +10,11 @@ from jaxgene.genesets.adjust import adjust_log_p, order_by_p, significance_colum
 from jaxgene.genesets.pooled import require_separate_patients
 from jaxgene.genesets.result import GeneSetResult
 from jaxgene.kernels.stratified_tail import MOST_IN_STRATUM, stratified_log_tail
+from jaxgene.programs import kept
 
 # Patients are compared only with those whose log burden is in the same band of this width.
 _BAND = 0.15
+_tail = kept(stratified_log_tail)
 
 
 def compare_cohorts(first: GeneSetResult, second: GeneSetResult) -> pd.DataFrame:
@@ -49,9 +51,7 @@ def compare_cohorts(first: GeneSetResult, second: GeneSetResult) -> pd.DataFrame
     def tails(block: np.ndarray) -> tuple[jax.Array, jax.Array]:
         ours, theirs = shard(a[block]), shard(b[block])
         n_ours, n_theirs = map(jax.numpy.asarray, sizes)
-        return stratified_log_tail(ours, theirs, n_ours, n_theirs), stratified_log_tail(
-            theirs, ours, n_theirs, n_ours
-        )
+        return _tail(ours, theirs, n_ours, n_theirs), _tail(theirs, ours, n_theirs, n_ours)
 
     with jax.enable_x64():
         log_more, log_less = map_blocks(tails, np.arange(len(names)), 2048 * n_strata)

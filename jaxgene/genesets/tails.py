@@ -1,5 +1,6 @@
 """Tail probabilities for any number of sets: blocks, and the choice of method for each set."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,8 +19,11 @@ from jaxgene.kernels.weighted_grid import grid_log_tail
 from jaxgene.programs import kept
 
 _FREQUENCIES = (32, MOST_FREQUENCIES // 2)
-# The grids in turn, each after listing up to so many outcomes has been tried.
-_GRID_CELLS_AND_OUTCOMES = ((512, 0), (2048, 0), (16384, 2**12), (131072, 2**20))
+# The grids in turn: the outcomes to try listing first, the cells, and whether every sample takes a step.
+_GRIDS = (
+    *((0, 512, False), (0, 2048, False), (2**12, 16384, False), (0, 2048, True)),
+    *((0, 131072, False), (0, 16384, True), (2**20, 131072, True)),
+)
 _count_tail, _fourier_tail, _grid_tail = map(kept, (count_log_tail, fourier_log_tail, grid_log_tail))
 _count_pmf = kept(count_pmf)
 
@@ -102,6 +106,12 @@ def _exact_on_possible(q: jax.Array, weights: jax.Array, t: jax.Array, n_samples
     return exact_log_tail(q, weights, t)
 
 
+@kept
+@jax.jit
+def _n_possible(q: jax.Array) -> jax.Array:
+    return (q > 0).sum(1)
+
+
 def _enumerate(rows: Rows, t: np.ndarray, which: np.ndarray, n_samples: int) -> np.ndarray:
     kernel = partial(_exact_on_possible, n_samples=max(n_samples, min(rows.width, 8)))
     return _run(kernel, rows, t, which, (32 << (n_samples // 2 + 1)) + 48 * rows.width)
@@ -119,7 +129,7 @@ def _refine(rows: Rows, t: np.ndarray, pending: np.ndarray, tails: Tails) -> Non
         tails.log_p[which[better]], tails.error[which[better]] = log_p[better], error[better]
         return which[too_rough(which, tails.error[which])]
 
-    few = map_blocks(lambda block: (rows.q(block) > 0).sum(1), pending, 48 * rows.width) <= MOST_EXACT_SAMPLES
+    few = map_blocks(lambda block: _n_possible(rows.q(block)), pending, 48 * rows.width) <= MOST_EXACT_SAMPLES
     if few.any():
         tails.log_p[pending[few]] = _enumerate(rows, t, pending[few], MOST_EXACT_SAMPLES)
     promising = pending = pending[~few]
@@ -132,12 +142,18 @@ def _refine(rows: Rows, t: np.ndarray, pending: np.ndarray, tails: Tails) -> Non
             tails.log_p[promising], tails.error[promising] = tail
             promising = promising[too_rough(promising, tail.error) & ~too_rough(promising, least_error)]
     pending = pending[too_rough(pending, tails.error[pending])]
-    for n_cells, n_outcomes in _GRID_CELLS_AND_OUTCOMES:
+    for n_outcomes, n_cells, every_step in _GRIDS:
         if len(pending) and n_outcomes:
             pending = improve(pending, *_listed(rows, t, pending, n_outcomes))
         if len(pending):
-            grid = partial(_grid_tail, n_cells=n_cells)
-            pending = improve(pending, *_run(grid, rows, t, pending, 2048 * n_cells + 64 * rows.width))
+            pending = improve(pending, *_on_grid(rows, t, pending, n_cells, every_step))
+
+
+def _on_grid(rows: Rows, t: np.ndarray, which: np.ndarray, n_cells: int, every_step: bool) -> Tails:
+    def kernel(*arrays: jax.Array) -> Any:
+        return _grid_tail(*arrays, every_step, n_cells=n_cells)
+
+    return _run(kernel, rows, t, which, 1024 * (n_cells + rows.width))
 
 
 def _listed(rows: Rows, t: np.ndarray, which: np.ndarray, most_outcomes: int) -> np.ndarray:
@@ -156,7 +172,7 @@ def log_tail(q: ArrayLike, t: ArrayLike, weights: ArrayLike | None = None) -> np
     """ln P(Σ_i a_i Z_i ≥ t) for independent Z_i ~ Bernoulli(q_i), for many sets at once.
 
     Without weights the error in ln p is under 1e-9 at any depth of tail. With them the result is exact
-    up to 24 samples, ties included; beyond that the error is under max(0.01, 0.001 |ln p|).
+    up to 24 samples, ties included; beyond that the error is under max(0.01, 0.001 |ln p|), or it warns.
 
     Args:
         q: Probabilities, [sets, samples], or [samples] for all sets: 0, or from 1e-300 to 1.
@@ -180,7 +196,15 @@ def log_tail(q: ArrayLike, t: ArrayLike, weights: ArrayLike | None = None) -> np
             n_samples,
             width,
         )
-        return compute_tails(rows, t).log_p.reshape(shape)
+        log_p, error = compute_tails(rows, t)
+    if (rough := error > tolerance(log_p)).any():
+        warnings.warn(
+            f"The tails of {rough.sum():,} sets, the first in row {rough.argmax()}, may be off by up to "
+            f"{error[rough].max():.2g} in ln p: their weights are nearly, but not quite, equal.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return log_p.reshape(shape)
 
 
 def _padded_block(array: Any, width: int, block: np.ndarray) -> Any:

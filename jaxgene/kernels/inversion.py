@@ -54,6 +54,12 @@ def half_turn(turns: Float[Array, "*shape"]) -> tuple[Float[Array, "*shape"], Fl
     return sine * x, cosine
 
 
+def full_turn(turns: Float[Array, "*shape"]) -> tuple[Float[Array, "*shape"], Float[Array, "*shape"]]:
+    """The cosine and sine of 2π·turns."""
+    sine, cosine = half_turn(turns)
+    return 1 - 2 * sine * sine, 2 * sine * cosine
+
+
 def find_tilt(
     tilted_moments: Callable[[Array], tuple[Array, Array]],
     untilted: tuple[Array, Array],

@@ -41,11 +41,6 @@ def mills(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return total * t
 
 
-def log_upper_tail(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """ln Φ(−x), for x ≥ 0."""
-    return jnp.log(mills(x)) - x * x / 2
-
-
 def depth(log_tail: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """The x ≥ 0 at which ln Φ(−x) is `log_tail`, by Newton's method from above."""
 

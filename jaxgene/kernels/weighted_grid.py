@@ -6,15 +6,19 @@ function at one very high frequency, which says how much of it ties with t. The 
 doubt, by Cantelli's inequality, is the error estimate.
 """
 
+import math
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from jaxgene.kernels.normal import log_upper_tail
+from jaxgene.kernels.inversion import full_turn
+from jaxgene.kernels.normal import mills
 from jaxgene.kernels.precision import require_x64
+from jaxgene.kernels.unlikely_samples import LEAST_MASS, MOST_ODDS, WRAPPED_MASS, cumulative_sums
 from jaxgene.kernels.weighted_sum import TIE_TOLERANCE, WeightedTail, reduce_sum
 
 # Where t lies on the grid. The rest is room for sums whose weights were mostly rounded up.
@@ -29,19 +33,32 @@ def _cumulative(
     residuals: Array,
     frequency: Array,
     decay: Array,
-    n_steps: Array,
+    most_odds: Array,
     n_cells: int,
-) -> list[Array]:
-    """Σ_{j ≥ x} e^{−decay (j − x)} E[f(residual); cell j] for each cell x, with f = 1, x, x², cos and sin.
+) -> tuple[Array, Array]:
+    """`cumulative_sums` for samples of any odds, and whether any was taken without a step.
 
     `r` has each sample's tilted chances of being altered and of being missed.
     """
+    stepped = r[0] > most_odds * r[1]
+    odds = jnp.where(stepped, 0, r[0] / r[1])
+    start = jnp.where(
+        odds.any(),
+        cumulative_sums(odds, shifts, residuals, frequency, decay, n_cells),
+        jnp.zeros((5, n_cells)).at[(0, 3), 0].set(1),
+    )
     below_zero = jnp.exp(decay * jnp.arange(-n_cells, 0))
-
-    samples = (*r, shifts, residuals, jnp.cos(frequency * residuals), jnp.sin(frequency * residuals))
+    # The sets of a batch take as many steps as the longest; the spare last sample changes nothing.
+    (order,) = jnp.nonzero(stepped, size=len(stepped), fill_value=len(stepped))
+    samples = [
+        jnp.append(values, spare)
+        for values, spare in zip(
+            (*r, shifts, residuals, *full_turn(frequency * residuals)), (0, 1, 0, 0, 1, 0), strict=True
+        )
+    ]
 
     def add_sample(index: Array, state: list[Array]) -> list[Array]:
-        p_hit, p_missed, shift, x, cosine, sine = (values[index] for values in samples)
+        p_hit, p_missed, shift, x, cosine, sine = (values[order[index]] for values in samples)
         mass, first, second, real, imaginary = (
             lax.dynamic_slice_in_dim(jnp.concatenate([f[0] * below_zero, f]), n_cells - shift, n_cells)
             for f in state
@@ -55,47 +72,55 @@ def _cumulative(
         )
         return [p_missed * missed + p_hit * hit for missed, hit in zip(state, moved, strict=True)]
 
-    none = jnp.zeros(n_cells)
-    start = [none.at[0].set(1), none, none, none.at[0].set(1), none]
-    return lax.fori_loop(0, n_steps, add_sample, start)
+    return jnp.stack(lax.fori_loop(0, lax.pmax(stepped.sum(), "sets"), add_sample, list(start))), odds.any()
 
 
-def _one_set(q: Array, weights: Array, t: Array, n_steps: Array, n_cells: int) -> WeightedTail:
+def _one_set(q: Array, weights: Array, t: Array, most_odds: Array, n_cells: int) -> WeightedTail:
     terms = reduce_sum(q, weights, t)
     step = jnp.maximum(terms.threshold / (_THRESHOLD_PLACE * n_cells), terms.span)
     shifts = jnp.round(terms.weights / step)
     decay = jnp.maximum(terms.tilt().theta, 0) * step
-    frequency = step / jnp.maximum(terms.tie - 1, TIE_TOLERANCE) / 100
+    frequency = step / jnp.maximum(terms.tie - 1, TIE_TOLERANCE) / 100 / math.tau
     *r, log_normaliser = terms.tilted_by(decay * shifts)
     residuals = terms.weights / step - shifts
-    cumulative = jnp.stack(
-        _cumulative(r, shifts.astype(jnp.int32), residuals, frequency, decay, n_steps, n_cells)
+    cumulative, is_rough = _cumulative(
+        r, shifts.astype(jnp.int32), residuals, frequency, decay, most_odds, n_cells
     )
     # The last cell keeps all that lies beyond it.
     sums = cumulative - jnp.exp(-decay) * jnp.pad(cumulative[:, 1:], ((0, 0), (0, 1)))
-    occupied = sums[0] > _NOISE * cumulative[0] + 1e-290
+    occupied = sums[0] > _NOISE * cumulative[0] + jnp.where(is_rough, LEAST_MASS, 1e-290)
     mass = jnp.where(occupied, sums[0], 1)
     mean, square, real, imaginary = jnp.where(occupied[None, :], sums[1:] / mass[None, :], 0)
-    cells = jnp.arange(n_cells)
-    log_mass = jnp.where(occupied, jnp.log(mass) + log_normaliser - decay * cells, -jnp.inf)
+    cells = jnp.arange(n_cells) - terms.threshold / step
 
     # Each cell's share in the tail, and how far that can be off.
-    distance = cells + mean - terms.threshold / step
+    distance = cells + mean
     sd = jnp.sqrt(jnp.maximum(square - mean**2, 0)) + 1e-6
     z = distance / sd
-    log_far_side = log_upper_tail(jnp.abs(z))
-    log_inside = jnp.where(z > 0, jnp.log1p(-jnp.exp(log_far_side)), log_far_side)
-    cantelli = jnp.log(1 / (1 + z**2) - jnp.exp(log_far_side))
-    log_doubt = jnp.where(jnp.abs(distance) < 1 + 2 * sd, cantelli, log_far_side)
+    is_near = jnp.abs(distance) < 1 + 2 * sd
+    # Untilting a cell far below t could overflow, so its share goes into the same exponent.
+    log_untilt = jnp.where(occupied, -decay * cells, -jnp.inf)
+    log_whole, log_far = jnp.where(is_near | (z > 0), log_untilt, -jnp.inf), log_untilt - z**2 / 2
+    log_unit = jnp.maximum(log_whole, log_far).max()
+    whole, far_side = (
+        mass * jnp.exp(log_whole - log_unit),
+        mass * jnp.exp(log_far - log_unit) * mills(jnp.abs(z)),
+    )
+    inside = jnp.where(z > 0, whole - far_side, far_side)
+    doubt = jnp.where(is_near, whole / (1 + z**2) - far_side, far_side)
 
     # In a cell that is mostly ties, only the rest is in doubt.
-    phase = frequency * (terms.tie / step - cells)
-    untied = jnp.hypot(real - jnp.cos(phase), imaginary - jnp.sin(phase))
+    cosine, sine = full_turn(frequency * ((terms.tie - terms.threshold) / step - cells))
+    untied = jnp.sqrt((real - cosine) ** 2 + (imaginary - sine) ** 2)
     tied = (jnp.abs(z) < 1) & (untied < 0.4)
-    log_inside = jnp.where(tied, jnp.log1p(-untied / 2), log_inside)
-    log_doubt = jnp.where(tied, jnp.log(jnp.minimum(untied + z**2, 0.5)), log_doubt)
-    log_p = jax.nn.logsumexp(log_mass + log_inside)
-    return terms.whole_tail(log_p, jnp.exp(jax.nn.logsumexp(log_mass + log_doubt) - log_p))
+    p = jnp.where(tied, whole * (1 - untied / 2), inside).sum()
+    error = jnp.where(tied, whole * jnp.minimum(untied + z**2, 0.5), doubt).sum()
+    # Off a lattice, residuals can carry stray mass into the tail from a little below it.
+    stray = (WRAPPED_MASS + n_cells * LEAST_MASS) * jnp.exp(
+        jnp.where(step == terms.span, 0, 2 * decay) - log_unit
+    )
+    error += jnp.where(is_rough, stray, 0)
+    return terms.whole_tail(jnp.log(p) + log_unit + log_normaliser + decay * cells[0], error / p)
 
 
 @partial(jax.jit, static_argnames="n_cells")
@@ -103,13 +128,15 @@ def grid_log_tail(
     q: Float[Array, "sets samples"],
     weights: Float[Array, "sets samples"],
     t: Float[Array, "sets"],
+    every_step: ArrayLike = False,
     n_cells: int = 2048,
 ) -> WeightedTail:
-    """ln P(Σ_i a_i Z_i ≥ t) at a cost of samples × cells a set, with an estimate of its error.
+    """ln P(Σ_i a_i Z_i ≥ t), with an estimate of its error.
 
-    It is exact when the weights are multiples of one number, and t at most 0.9 `n_cells` times that.
+    Only likely samples take a step of the recursion, which leaves an error of about 1e-4. With `every_step`
+    the cost is samples × cells a set, and the result is exact when the weights are multiples of one number,
+    and t at most 0.9 `n_cells` times that.
     """
     require_x64("grid_log_tail")
-    # Padding at the end of the sample axis takes no steps.
-    n_steps = jnp.where((q > 0).any(0), jnp.arange(1, q.shape[1] + 1), 0).max()
-    return jax.vmap(partial(_one_set, n_steps=n_steps, n_cells=n_cells))(q, weights, t)
+    one_set = partial(_one_set, most_odds=jnp.where(every_step, 0, MOST_ODDS), n_cells=n_cells)
+    return jax.vmap(one_set, axis_name="sets")(q, weights, t)

@@ -9,9 +9,13 @@ from jax.extend.core import subjaxprs
 
 import jaxgene as jg
 from jaxgene.kernels.count_tail import count_log_tail
+from jaxgene.kernels.covariance import passenger_pair_covariance, permutation_pair_covariance
 from jaxgene.kernels.flmeans import all_patterns, flmeans_restarts
+from jaxgene.kernels.nulls import permutation_log_miss
 from jaxgene.kernels.recursion import null_log_pmf
+from jaxgene.kernels.uncertain_rate import Window, average_log_tail
 from jaxgene.kernels.weighted_fourier import fourier_log_tail
+from jaxgene.kernels.weighted_grid import grid_log_tail
 
 
 def equations(jaxpr):
@@ -32,6 +36,11 @@ def traced_kernels(n_samples):
     restarts = jax.jit(partial(flmeans_restarts, n_restarts=4))
     yield count_log_tail.trace(q, t)
     yield fourier_log_tail.trace(q, q, t)
+    yield grid_log_tail.trace(q, q, t)
+    yield permutation_log_miss.trace(t, q[0], 20_000)
+    yield average_log_tail.trace(q[:, :6], t, t, Window(t, t), t, t)
+    yield jax.jit(passenger_pair_covariance).trace(q, q)
+    yield jax.jit(permutation_pair_covariance).trace(q, q, q, q)
     yield restarts.trace(jax.random.key(0), reads, reads, all_patterns(3, 1))
 
 

@@ -4,7 +4,7 @@ import mpmath
 import numpy as np
 import pytest
 from scipy.special import logsumexp
-from scipy.stats import gamma
+from scipy.stats import binom, gamma
 
 import jaxgene as jg
 from jaxgene.genesets.nulls import PermutationNull, RateNull
@@ -12,6 +12,7 @@ from jaxgene.genesets.statistics import score_sets
 from jaxgene.genesets.tails import Rows, compute_tails
 from jaxgene.kernels.count_tail import count_log_tail
 from jaxgene.kernels.recursion import count_pmf, log_survival, null_log_pmf
+from jaxgene.kernels.weighted_grid import grid_log_tail
 from tests.genesets import oracles
 
 
@@ -202,6 +203,28 @@ def test_weighted_tails_beyond_24_samples_are_within_tolerance(x64):
         np.testing.assert_allclose(
             padded_tails(q, steps * unit, t * unit).log_p, wanted, rtol=1e-3, atol=1e-3
         )
+
+
+def test_a_tail_that_no_method_can_vouch_for_comes_with_a_warning():
+    weights = 1 + 1e-5 * np.random.default_rng(0).random(128)
+    with pytest.warns(RuntimeWarning, match="1 sets, the first in row 1"):
+        log_p = jg.log_tail(np.full(128, 0.3), [63.5, weights[:64].sum()], weights)
+    assert (
+        binom.logsf(64, 128, 0.3) < log_p[1] < log_p[0] == pytest.approx(binom.logsf(63, 128, 0.3), abs=0.01)
+    )
+
+
+@pytest.mark.parametrize("most_q", [1e-40, 1e-3, 0.05, 0.9])
+def test_the_grid_on_whole_weights_is_within_its_estimate_and_exact_with_every_step(x64, most_q):
+    rng = np.random.default_rng(0)
+    q, weights = most_q * rng.random(128), rng.integers(1, 6, 128)
+    t = np.array([2.0, 7, 12, 20, 45, 90, 200, 300])
+    wanted = oracles.log_survival(q, weights)[t.astype(int)]
+    arguments = np.tile(q, (8, 1)), np.tile(weights * 1.0, (8, 1)), t
+    quick, exact = (grid_log_tail(*arguments, every_step, n_cells=512) for every_step in (False, True))
+    np.testing.assert_allclose(exact.log_p, wanted, rtol=0, atol=1e-8)
+    assert (abs(quick.log_p - wanted) <= quick.error + 1e-8).all()
+    assert np.median(quick.error) < 1e-3 or most_q < 1e-3
 
 
 @pytest.mark.parametrize("shape", [0.8, 4, 60, 900])
