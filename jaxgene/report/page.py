@@ -34,6 +34,8 @@ class Picture(NamedTuple):
 def picture(name: str, caption: str, *data: Any, **options: Any) -> Picture:
     """Draw `jaxgene.plots.<name>` in the default style, whatever the user's settings."""
     from matplotlib import style
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
 
     from jaxgene import plots
     from jaxgene.plots.canvas import FittedFigure
@@ -42,8 +44,12 @@ def picture(name: str, caption: str, *data: Any, **options: Any) -> Picture:
     with _DRAWING, style.context(["default", _SVG_STYLE]), warnings.catch_warnings():
         # The browser draws the text, with fonts that have the glyphs.
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure = FittedFigure(layout="constrained")
+        layout = ConstrainedLayoutEngine()
+        figure = FigureCanvasSVG(FittedFigure(layout=layout, dpi=72)).figure
         getattr(plots, name)(*data, ax=figure.add_subplot(), **options)
+        # Left to lay the figure out, `savefig` would draw it twice.
+        layout.execute(figure)
+        figure.set_layout_engine(None)
         figure.savefig(svg, format="svg", dpi=144, metadata={"Date": None})
     return Picture(name, caption, b64encode(svg.getvalue()).decode(), figure.get_figwidth())
 
