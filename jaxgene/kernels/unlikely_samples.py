@@ -43,11 +43,11 @@ def cumulative_sums(
     """
     # The circle of z keeps clear of d.
     damping = (_DAMPING + (jnp.abs(decay * n_cells - _DAMPING) < 0.5)) / n_cells
-    k = np.arange(1, _TERMS + 1, dtype=np.int32)[:, None]
+    k = jnp.arange(1, _TERMS + 1, dtype=jnp.int32)[:, None]
     summed, log_odds = k * residuals[None], jnp.log(odds)
     functions: list[Array | int] = [1, summed, summed**2, *full_turn(frequency * summed)]
     damped, decayed = (
-        -((-1.0) ** k) / k * jnp.exp(k * (log_odds - rate * shifts)[None]) for rate in (damping, decay)
+        (k % 2 * 2.0 - 1) / k * jnp.exp(k * (log_odds - rate * shifts)[None]) for rate in (damping, decay)
     )
     places, unit = (k * shifts[None] % n_cells).ravel(), (odds.sum() + 1) / 2.0**60
 
