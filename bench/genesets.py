@@ -22,10 +22,10 @@ def best(command: list, repeats: int = 3, env: dict[str, str] | None = None) -> 
     return min(time_command(command, env) for _ in range(repeats))
 
 
-def genesets(arguments: list, scratch: Path, repeats: int = 3) -> tuple[Usage, Usage]:
+def cold_and_warm(arguments: list, scratch: Path, repeats: int = 3) -> tuple[Usage, Usage]:
     """The command with an empty compilation cache, and its best with a warm one, each into a new folder."""
     cache = {"JAX_COMPILATION_CACHE_DIR": tempfile.mkdtemp(dir=scratch)}
-    command = [JAXGENE, "genesets", *arguments, "--no-report", "--out"]
+    command = [JAXGENE, *arguments, "--no-report", "--out"]
     cold, *warm = (time_command([*command, tempfile.mkdtemp(dir=scratch)], cache) for _ in range(repeats + 1))
     return cold, min(warm)
 
@@ -38,7 +38,7 @@ def whole_command(scratch: Path) -> Iterator[Row]:
         ("permutation", ["--null", "permutation", "--genes", LENGTHS], 2),
         ("default", [], 1),
     ):
-        cold, warm = genesets([*mafs, "--gmt", GMTS[0], "--gmt", GMTS[1], *flags], scratch)
+        cold, warm = cold_and_warm(["genesets", *mafs, "--gmt", GMTS[0], "--gmt", GMTS[1], *flags], scratch)
         work = f"Command: 24 cohorts, Reactome and GO, {null} null"
         yield Row(
             work, warm.wall, peer, "pandas + fast-poibin script", target, cold.wall - warm.wall, warm.peak_mb
@@ -59,17 +59,21 @@ def start_up(scratch: Path) -> Iterator[Row]:
     jax, both = (best([*python, f"import {names}"], 5).wall for names in ("jax", "jax, pandas"))
     yield Row("`import jaxgene`", best([*python, "import jaxgene"]).wall, jax, "`import jax`", 1)
     yield Row("`jaxgene --help`", best([JAXGENE, "--help"]).wall, jax, "`import jax`", 1)
-    cold, warm = genesets(write_simulated(scratch / "small", n_samples=100, n_sets=300), scratch, 5)
-    yield Row(
-        "Command: 100 patients × 300 sets", warm.wall, both, "`import jax, pandas`", 0.5, None, warm.peak_mb
-    )
-    yield Row(
-        "The same, with an empty cache", cold.wall, both, "`import jax, pandas`", 0.1, None, cold.peak_mb
-    )
+    jg.write_table(jg.simulate_tumour(n_mutations=100, n_samples=5).table, scratch / "tumour.tsv")
+    cohort = write_simulated(scratch / "small", n_samples=100, n_sets=300)
+    for work, arguments in (
+        ("100 patients × 300 sets", ["genesets", *cohort]),
+        ("clones of 100 mutations × 5 samples", ["clones", scratch / "tumour.tsv"]),
+    ):
+        cold, warm = cold_and_warm(arguments, scratch, 5)
+        peer = "`import jax, pandas`"
+        yield Row(f"Command: {work}", warm.wall, both, peer, 0.5, None, warm.peak_mb)
+        yield Row("The same, with an empty cache", cold.wall, both, peer, 0.1, None, cold.peak_mb)
 
 
 def at_scale(scratch: Path) -> Iterator[Row]:
-    cold, warm = genesets(write_simulated(scratch / "large", n_samples=10_000, n_sets=30_000), scratch, 1)
+    cohort = write_simulated(scratch / "large", n_samples=10_000, n_sets=30_000)
+    cold, warm = cold_and_warm(["genesets", *cohort], scratch, 1)
     work = "Command: 10,000 patients × 30,000 sets"
     yield Row(work, warm.wall, compile_time=cold.wall - warm.wall, peak_mb=max(cold.peak_mb, warm.peak_mb))
 
@@ -109,6 +113,14 @@ def brca() -> Iterator[Row]:
             name = "default" if genes is None else null
             work = f"Function: BRCA, Reactome and GO, {name} null" + ", heterogeneity" * heterogeneity
             yield Row(work, ours.warm, compile_time=ours.compile_time)
+
+
+def few_alterations() -> Iterator[Row]:
+    """The slowest case: most of a quiet cohort's weighted tails need the grid."""
+    cohort, sets = jg.read_maf(DATA / "tcga" / "THCA.maf.gz"), jg.IndexedSets(jg.read_gmt(GMTS))
+    ours = time_call(partial(jg.score_gene_sets, cohort, sets, heterogeneity=True), 1, time.perf_counter)
+    work = "Function: THCA, Reactome and GO, default null, heterogeneity"
+    yield Row(work, ours.warm, compile_time=ours.compile_time)
 
 
 def blocked_covariance(
@@ -156,7 +168,7 @@ def rows() -> Iterator[Row]:
         parts = {"start-up": partial(start_up, Path(folder)), "scale": partial(at_scale, Path(folder))}
         if has_data():
             parts |= {"command": partial(whole_command, Path(folder)), "paper": four_methods}
-            parts |= {"brca": brca, "covariance": covariance}
+            parts |= {"brca": brca, "thca": few_alterations, "covariance": covariance}
         for name, part in parts.items():
             if name in sys.argv or len(sys.argv) == 1:
                 yield from part()
