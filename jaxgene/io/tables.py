@@ -94,9 +94,7 @@ def _all_match(cells: pa.Array, pattern: str) -> bool:
 
 
 def _cells(column: pd.Series) -> pa.Array:
-    values = pa.array(
-        (column if column.dtype.kind in "biuf" else column.astype("str")).array, from_pandas=True
-    )
+    values = pa.array(column if column.dtype.kind in "biuf" else column.astype("str"), from_pandas=True)
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
     # Long columns repeat their floats, and finding the distinct ones costs less than formatting all.
