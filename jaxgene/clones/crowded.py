@@ -83,7 +83,7 @@ class _Reads:
         self.errors = tumour.error_model.usual
         depth = self.alt + self.ref
         self.exact = binomial_misfit(self.alt, self.ref, np.clip(self.alt / (depth + 1e-9), 1e-12, 1 - 1e-12))
-        self.n_cells = max(np.count_nonzero(depth), 1)
+        self.n_cells = max(int(np.count_nonzero(depth)), 1)
         # The reads are scaled down for the leader's dispersion. At this temperature there is none.
         self.coldest = tumour.worth(leader.groups.mixture.dispersion)[tumour.depth > 0].mean()
 

@@ -1,7 +1,9 @@
 """Finding a tumour's clones."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from numbers import Integral, Real
+from typing import Any
 
 import jax
 import numpy as np
@@ -62,45 +64,38 @@ def fit_clones(
         seed: The same seed gives the same answer, in whatever order the counts come.
         progress: Called with the steps done and their total.
     """
-    return fit_tumours(
-        [counts],
-        model=model,
-        n_clones=n_clones,
-        penalty=penalty,
-        refine=refine,
-        restarts=restarts,
-        error_rate=error_rate,
-        optimizer=optimizer,
-        seed=seed,
-        progress=progress,
-        together=1,
-    )[0]
+    options = FitOptions(model, n_clones, penalty, refine, restarts, error_rate, seed=seed)
+    return _fit_all([counts], options, optimizer, progress, together=1)[0]
 
 
 def fit_tumours(
     tumours: Sequence[ReadCounts],
     *,
-    model: str = "subclone",
-    n_clones: int | None = None,
-    penalty: float | None = None,
-    refine: bool = True,
-    restarts: int | None = None,
-    error_rate: float | None = None,
     optimizer: optax.GradientTransformation | None = None,
-    seed: int = 0,
     progress: Progress | None = None,
     together: int | None = None,
+    **options: Any,
 ) -> list[CloneFit]:
-    """`fit_clones` for each tumour. Tumours of similar size share compiled code.
+    """`fit_clones` for each tumour, with any of its options. Tumours of similar size share compiled code.
 
     Args:
         together: The most tumours in one vmapped call: by default 32 on an accelerator, and 1 on the CPU,
             where waiting for the slowest of them costs more than sharing a call saves.
     """
+    return _fit_all(tumours, FitOptions(**options), optimizer, progress, together)
+
+
+def _fit_all(
+    tumours: Sequence[ReadCounts],
+    options: FitOptions,
+    optimizer: optax.GradientTransformation | None,
+    progress: Progress | None,
+    together: int | None,
+) -> list[CloneFit]:
     if optimizer is not None and not isinstance(optimizer, optax.GradientTransformation):
         raise InputError(f"optimizer must be from Optax, such as optax.adam(0.1), not {optimizer!r}.")
     name = "newton" if optimizer is None or optimizer is NEWTON else "custom"
-    options = check_options(FitOptions(model, n_clones, penalty, refine, restarts, error_rate, name, seed))
+    options = check_options(replace(options, optimizer=name))
     if together is None:
         together = (
             1 if jax.default_backend() == "cpu" else 2 ** min(max(len(tumours) // 4, 1).bit_length() - 1, 5)

@@ -10,6 +10,7 @@ from scipy import optimize, stats
 
 import jaxgene as jg
 from jaxgene import devices
+from jaxgene.clones.criterion import description_cost
 from jaxgene.clones.summary import calibration_path
 
 
@@ -79,6 +80,29 @@ def test_recovers_nested_haplotypes():
 def test_recovers_two_copies_where_they_are_real():
     tumour = small(n_clones=2, structure="free", normal_share=0.1)
     assert_recovered(jg.fit_clones(tumour.counts), tumour)
+
+
+@pytest.mark.parametrize(("n_clones", "depth", "dispersion"), [(3, 40, 0.0), (3, 30, 0.01), (4, 300, 0.01)])
+def test_overlapping_groups_are_not_taken_for_dispersion(n_clones, depth, dispersion):
+    """The true weights, with every genotype equally likely, show how many calls can be right."""
+    tumour = jg.simulate_tumour(
+        n_mutations=110, n_clones=n_clones, depth=depth, dispersion=dispersion, structure="free", seed=5
+    )
+    counts, table = tumour.counts, np.indices((3,) * n_clones).reshape(n_clones, -1).T
+    p = (table / 2 @ tumour.proportions.to_numpy()[:, 1:].T + 3e-4) / (dispersion + 1e-6)
+    size = 1 / (dispersion + 1e-6)
+    scores = stats.betabinom.logpmf(counts.alt_counts[:, None], counts.depth[:, None], p, size - p).sum(2)
+    possible = (table[scores.argmax(1)] == tumour.genotypes.to_numpy()).sum()
+    fit = jg.fit_clones(counts)
+    assert fit.n_clones == n_clones == fit.scores["score"].idxmin()
+    assert matched(fit, tumour.genotypes)[0] > 0.93 * possible
+    assert fit.dispersion < dispersion + 0.005
+
+
+def test_a_pattern_with_part_of_a_mutation_earns_no_credit():
+    patterns, reads = np.indices((2,) * 5).reshape(5, -1).T, np.full(4, 1e4)
+    sizes = np.append(np.full(16, 2.0), np.full(16, 0.01))
+    assert description_cost(patterns, sizes, reads) > description_cost(patterns[:16], sizes[:16], reads)
 
 
 def test_uses_copy_number_and_purity():
