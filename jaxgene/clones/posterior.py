@@ -69,7 +69,7 @@ def sample_clones(
         nonlocal made
         made += n_sweeps
         if progress:
-            progress(min(made // options.n_chains, total), total)
+            progress(min(made // options.n_chains, total + chains.n_extra), total + chains.n_extra)
 
     with jax.enable_x64():
         problem = pose(fit, options.shape, options.background_shape)
@@ -82,7 +82,7 @@ def sample_clones(
             room = spacings[-1] / thin
             if needs_longer(run, room):
                 continue
-            posterior = summarise(fit, run, options, earlier, n_draws * thin)
+            posterior = summarise(fit, run, options, earlier + chains.n_extra, n_draws * thin)
             if posterior.converged or not within_reach(posterior.ess, room):
                 break
     return posterior

@@ -10,9 +10,13 @@ from jaxgene import devices
 from jaxgene.clones.posterior_target import Problem
 from jaxgene.kernels.mcmc import driver
 from jaxgene.kernels.mcmc.driver import WINDOW, Chain, Trace
-from jaxgene.kernels.mcmc.sampler import Info
+from jaxgene.kernels.mcmc.sampler import Info, Tuning
 
 _LEAST_MOVING = 0.8
+# Chains creep if, in the last windows of warm-up, a proportion has this autocorrelation at this lag.
+_WATCHED_WINDOWS, _LAG, _MOST_CORRELATION = 6, 15, 0.5
+# The marginal move must be accepted this often to be worth its cost.
+_LEAST_MARGINAL = 0.15
 
 
 class Run(NamedTuple):
@@ -34,7 +38,8 @@ class Run(NamedTuple):
 class Chains:
     """Chains that can be run further. Each has its own key, so blocks and devices do not change the answer.
 
-    `report` is called with the sweeps just made, in all chains together. Use it in 64-bit mode.
+    `report` is called with the sweeps just made, in all chains together. `n_extra` counts those of
+    a repeated warm-up, in one chain. Use it in 64-bit mode.
     """
 
     def __init__(self, problem: Problem, n_chains: int, seed: int, report: Callable[[int], None]):
@@ -45,47 +50,70 @@ class Chains:
         size = -(-n_chains // n_blocks)
         self.keys = np.random.default_rng(seed).integers(2**32, size=(n_blocks, size, 2), dtype=np.uint32)
         self.blocks: list[Any] = [None] * n_blocks
+        self.n_extra = 0
 
     def run(self, n_warmup: int, n_draws: int, thin: int = 1) -> Run:
         """Warm up, for a multiple of `WINDOW` sweeps, and then keep every `thin`th sweep.
 
-        Chains that have run before carry on, and what they recorded then serves as warm-up.
+        Chains that have run before carry on, and what they recorded then serves as warm-up. If the warm-up
+        shows them to creep, it is repeated with the marginal move, which stays if it is often accepted.
         """
-        runs = [self._run_block(block, n_warmup, n_draws * thin, thin) for block in range(len(self.blocks))]
-        run = jax.tree.map(lambda *parts: np.concatenate(parts)[: self.n_chains], *runs)
+        weights, _ = self._warm_up(n_warmup)
+        if self.problem.n_summed and self.target.summed is None and _creeps(weights):
+            self.target = self.target._replace(summed=np.zeros(self.problem.n_summed, bool))
+            self.n_extra += n_warmup
+            if self._warm_up(n_warmup)[1] < _LEAST_MARGINAL:
+                self.target = self.target._replace(summed=None)
+                self._warm_up(0)
+        runs = [self._run_block(block, n_draws * thin, thin) for block in range(len(self.blocks))]
+        run = self._joined(runs)
         if self.target.slots is not None and run.info.corrections.mean() < _LEAST_MOVING:
             # The chains use more patterns than were allowed for, so the weights often rested.
             self.target = self.target._replace(slots=None)
             return self.run(n_warmup, n_draws, thin)
         return run
 
-    def _run_block(self, block: int, n_warmup: int, n_sweeps: int, thin: int) -> Run:
-        problem, size = self.problem, self.keys.shape[1]
-        n_real = min(size, self.n_chains - block * size)
+    def _joined(self, blocks: list) -> Any:
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[: self.n_chains], *blocks)
 
-        def adapt(gain: float) -> tuple:
-            return driver.adapt(chains, self.target, tunings.geometry.reference, tunings.strides, gain)
+    def _advance(self, block: int, chains: Chain, tunings: Tuning, n_recorded: int) -> tuple[Chain, Trace]:
+        result = driver.advance(chains, tunings, self.target, self.calls, n_recorded)
+        # Waiting for the window before keeps the device busy and the progress truthful.
+        chains.n_recorded.block_until_ready()
+        size = self.keys.shape[1]
+        self.report(n_recorded * min(size, self.n_chains - block * size))
+        return result
 
-        def advance(n_recorded: int) -> tuple[Chain, Trace]:
-            result = driver.advance(chains, tunings, self.target, self.calls, n_recorded)
-            # Waiting for the window before keeps the device busy and the progress truthful.
-            chains.n_recorded.block_until_ready()
-            self.report(n_recorded * n_real)
-            return result
+    def _warm_up(self, n_sweeps: int) -> tuple[np.ndarray, float]:
+        """Adapt every block. Gives the late windows' proportions, and their rate of marginal moves."""
+        records = []
+        for block, saved in enumerate(self.blocks):
+            if saved is None:
+                keys, shares = jax.device_put((devices.shard(self.keys[block]), self.problem.shares))
+                chains, tunings = driver.start_chains(keys, self.target, self.calls, shares)
+            else:
+                chains, tunings = jax.tree.map(devices.shard, saved)
+                chains, tunings = self._adapt(chains, tunings, float(saved[0].n_recorded.any()))
+            late: list = []
+            for window in range(n_sweeps // WINDOW):
+                chains, trace = self._advance(block, chains, tunings, WINDOW)
+                late = [*late, (trace.weights, chains.info.marginal)][-_WATCHED_WINDOWS:]
+                chains, tunings = self._adapt(chains, tunings, 2 / (window + 2))
+            self.blocks[block], late = jax.device_get(((chains, tunings), late))
+            records.append(late)
+        if n_sweeps < (_WATCHED_WINDOWS + 2) * WINDOW:
+            return np.zeros((self.n_chains, 0)), 0.0
+        weights, accepted = zip(*self._joined(records), strict=True)
+        return np.concatenate(weights, axis=1)[:, :, self.problem.columns], float(np.mean(accepted)) / WINDOW
 
-        if self.blocks[block] is None:
-            keys, shares = jax.device_put((devices.shard(self.keys[block]), problem.shares))
-            chains, tunings = driver.start_chains(keys, self.target, self.calls, shares)
-        else:
-            chains, tunings = jax.tree.map(devices.shard, self.blocks[block])
-            chains, tunings = adapt(1.0)
-        for window in range(n_warmup // WINDOW):
-            chains, _ = advance(WINDOW)
-            chains, tunings = adapt(2 / (window + 2))
+    def _adapt(self, chains: Chain, tunings: Tuning, gain: float) -> tuple[Chain, Tuning]:
+        return driver.adapt(chains, self.target, tunings.geometry.reference, tunings.strides, gain)
 
-        traces, pending = [], []
+    def _run_block(self, block: int, n_sweeps: int, thin: int) -> Run:
+        problem, traces, pending = self.problem, [], []
+        chains, tunings = jax.device_put(jax.tree.map(devices.shard, self.blocks[block]))
         for done in range(0, n_sweeps, WINDOW):
-            chains, trace = advance(min(WINDOW, n_sweeps - done))
+            chains, trace = self._advance(block, chains, tunings, min(WINDOW, n_sweeps - done))
             pending.append((trace, slice((-done - 1) % thin, n_sweeps - done, thin)))
             while len(pending) > (done + WINDOW < n_sweeps):
                 trace, kept = pending.pop(0)
@@ -98,3 +126,11 @@ class Chains:
         support = chains.agreement[:, :, problem.rows].swapaxes(1, 2)
         means = jax.tree.map(lambda sums: sums / n_sweeps, (support, info))
         return Run(weights[:, :, problem.columns], log_likelihood, *means)
+
+
+def _creeps(weights: np.ndarray) -> bool:
+    """Whether some proportion in [chains, sweeps, ...] stays correlated with itself for `_LAG` sweeps."""
+    if weights.shape[1] <= _LAG:
+        return False
+    change = ((weights[:, _LAG:] - weights[:, :-_LAG]) ** 2).mean((0, 1)) / 2
+    return bool((change < (1 - _MOST_CORRELATION) * weights.var((0, 1), dtype=float) - 1e-12).any())

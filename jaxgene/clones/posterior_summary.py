@@ -36,6 +36,8 @@ def summarise(
     moves = {"genotypes": run.info.genotypes, "log_tau": run.info.walks, "axes": run.info.axes}
     tried, accepted = run.info.noise.sum(0)
     moves |= {"full_likelihood": run.info.corrections, "noise": accepted[tried > 0] / tried[tried > 0]}
+    if run.info.marginal.any():
+        moves["marginal"] = run.info.marginal
     support = run.support.mean(0)
     return ClonePosterior(
         support=pd.DataFrame(support, fit.genotypes.index, fit.genotypes.columns),

@@ -21,6 +21,8 @@ _NEGLIGIBLE_VARIANCE = 0.01
 _ROUNDING = 0.02
 # The paper's prior draws whole rows while there are at most this many patterns, and scores of them.
 _MOST_PATTERNS, _MOST_SCORES = 2187, 2**22
+# The marginal move is for many mutations, since a few cannot pin the weights, and for bounded work.
+_LEAST_MUTATIONS, _MOST_SHARES, _SUMMED_SIZES, _MOST_SUMMED = 50, 256, (16, 32, 96), 2**19
 
 
 class Problem(NamedTuple):
@@ -39,6 +41,23 @@ class Problem(NamedTuple):
     columns: np.ndarray
 
     @property
+    def n_summed(self) -> int:
+        """The patterns that a marginal move would sum over: all of the fit's at least, or else none."""
+        target, (n_samples, n_mutations) = self.target, self.target.reads.shape[1:]
+        if (
+            target.pattern_prior is None
+            or len(self.rows) < _LEAST_MUTATIONS
+            or self.shares.size > _MOST_SHARES
+        ):
+            return 0
+        n_groups = np.count_nonzero(target.pattern_prior.anchors)
+        sizes = [min(size, len(target.pattern_prior.base)) for size in _SUMMED_SIZES]
+        affordable = (
+            size for size in sizes if size >= n_groups and size * n_samples * n_mutations <= _MOST_SUMMED
+        )
+        return max(affordable, default=0)
+
+    @property
     def bytes_per_chain(self) -> int:
         """A generous estimate of a chain's working memory."""
         target = self.target
@@ -47,6 +66,7 @@ class Problem(NamedTuple):
         per_cell = 0 if n_patterns else 2 * n_free + 8
         per_cell += 0 if target.cells is None else 16 * len(target.cells.gain)
         per_mutation = 5 * n_patterns + 12 * n_clones + per_cell * n_samples
+        per_mutation += self.n_summed * (3 * n_samples + 6)
         return self.calls.itemsize * (
             n_mutations * per_mutation + n_samples * n_free * (4 * n_patterns + 200)
         )
@@ -58,7 +78,7 @@ def pose(fit: CloneFit, shape: float = 1.0, background_shape: float = 1.0) -> Pr
     n_mutations, n_samples = counts.depth.shape
     padded = (
         bucket(n_mutations, per_octave=2 if n_mutations <= 1024 else 4, least=64),
-        bucket(n_samples, least=4),
+        bucket(n_samples, least=4 if n_mutations <= 1024 else 1),
     )
     rows, columns = (
         np.append(np.argsort(np.array(names, dtype=str), kind="stable"), np.arange(len(names), size))

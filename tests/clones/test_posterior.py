@@ -6,15 +6,17 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from jax.extend.core import subjaxprs
+from scipy import signal, stats
 
 import jaxgene as jg
 from jaxgene import devices
 from jaxgene.clones import posterior_summary
-from jaxgene.clones.posterior_chains import Run
+from jaxgene.clones.posterior_chains import Run, _creeps
 from jaxgene.clones.posterior_result import PosteriorOptions
 from jaxgene.clones.posterior_target import pose
 from jaxgene.clones.result import CloneFit, FitOptions
+from jaxgene.kernels.mcmc import driver
 from jaxgene.kernels.mcmc.sampler import Info
 
 
@@ -103,6 +105,35 @@ def test_a_run_grows_until_it_converges(fit, monkeypatch):
     assert longer.draws["proportions"].shape[:2] == (4, 1000)
 
 
+def test_only_a_warm_up_that_creeps_calls_for_the_marginal_move(posterior):
+    noise = np.random.default_rng(0).normal(size=(4, 1150, 8, 4))
+    quick, slow = (signal.lfilter([0.002], [1, -memory], noise, axis=1)[:, 1000:] for memory in (0.8, 0.99))
+    quick[:, :, :, 0] = 0.5
+    assert not _creeps(quick) and "marginal" not in posterior.acceptance
+    quick[:, :, 3, 2] = slow[:, :, 3, 2]
+    assert _creeps(quick)
+
+
+def test_a_window_lowers_for_cuda_with_no_host_call_and_no_float_scatter(tumour, x64):
+    def scattered(jaxpr):
+        yield from (
+            step.outvars[0].aval.dtype.kind for step in jaxpr.eqns if step.primitive.name == "scatter-add"
+        )
+        for inner in subjaxprs(jaxpr):
+            yield from scattered(inner)
+
+    for fit, summed in (
+        (true_fit(tumour, refine=False), None),
+        (true_fit(tumour, dispersion=0.01), np.zeros(8)),
+    ):
+        problem = pose(fit)
+        target, keys = problem.target._replace(summed=summed), np.zeros((4, 2), np.uint32)
+        start = jax.eval_shape(driver.start_chains, keys, target, problem.calls, problem.shares)
+        traced = driver.advance.trace(*start, target, problem.calls, 25)
+        assert "callback" not in traced.lower(lowering_platforms=("cuda",)).as_text()
+        assert set(scattered(traced.jaxpr.jaxpr)) == {"i"}
+
+
 def test_only_the_seed_changes_the_answer(tumour, fit):
     def run(fit, counts, seed=0):
         return jg.sample_clones(counts, fit, n_warmup=30, n_draws=37, seed=seed)
@@ -138,7 +169,7 @@ def test_chains_that_disagree_are_caught(fit, fault):
     }
     weights[0, :, 1, 2] = 0.25 + changes.get(fault, noise)
     support[0, 5, 1] = fault != "genotype"
-    run = Run(weights, rng.normal(size=(4, 1000)), support, Info(*np.ones((6, 4, 2, 3))))
+    run = Run(weights, rng.normal(size=(4, 1000)), support, Info(*np.ones((7, 4, 2, 3))))
     with jax.enable_x64():
         result = posterior_summary.summarise(fit, run, PosteriorOptions(), 250, 1000)
     assert result.converged == (fault is None) == (not result.notes)

@@ -1,5 +1,6 @@
 """The sampler against posteriors worked out by enumeration, and against its own prior."""
 
+from functools import partial
 from itertools import product
 
 import jax
@@ -149,6 +150,13 @@ def simulate_chains(target, n_chains=128, n_sweeps=1600):
     return jax.vmap(lambda keys: jax.lax.scan(sweep, state, keys)[1][n_sweeps // 4 :].mean(0))(keys)
 
 
+def assert_exact(means, *model):
+    means = np.asarray(means, float)
+    error = means.std(0, ddof=1) / np.sqrt(len(means))
+    assert error.max() < 0.01
+    np.testing.assert_array_less(np.abs(means.mean(0) - exact_posterior(*model)), 4 * error + 1e-5)
+
+
 @pytest.mark.parametrize(
     ("ploidy", "prior", "likelihood", "table"),
     [
@@ -160,12 +168,14 @@ def simulate_chains(target, n_chains=128, n_sweeps=1600):
     ],
 )
 def test_marginals_match_enumeration(ploidy, prior, likelihood, table):
-    means = np.asarray(jax.jit(simulate_chains)(make_target(ploidy, prior, likelihood, table)), float)
-    error = means.std(0, ddof=1) / np.sqrt(len(means))
-    assert error.max() < 0.01
-    np.testing.assert_array_less(
-        np.abs(means.mean(0) - exact_posterior(ploidy, prior, likelihood)), 4 * error + 1e-5
-    )
+    target = make_target(ploidy, prior, likelihood, table)
+    assert_exact(jax.jit(simulate_chains)(target), ploidy, prior, likelihood)
+
+
+def test_the_move_with_genotypes_summed_out_keeps_the_posterior():
+    """The sum leaves out five of the nine patterns, and the surrogate is far from exact for so few reads."""
+    target = make_target(2, "patterns", "full")._replace(summed=jnp.zeros(4, bool))
+    assert_exact(jax.jit(partial(simulate_chains, n_chains=96, n_sweeps=400))(target), 2, "patterns", "full")
 
 
 def draw_from_prior(rng, size, n_mutations):

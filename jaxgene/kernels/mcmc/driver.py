@@ -62,9 +62,8 @@ def start_chains(
 def _at_fit(keys: Array, target: Target, calls: Array, shares: Array) -> tuple[Chain, Array, Strides]:
     state = sampler.start(target, calls, shares * target.shapes.sum())
     nothing = jnp.zeros_like(shares)
-    info = Info(
-        jnp.zeros(()), nothing[0, 0], nothing, nothing[:, 1:], nothing[:, 0], jnp.zeros((2, 3), shares.dtype)
-    )
+    share, noise = nothing[0, 0], jnp.zeros((2, 3), shares.dtype)
+    info = Info(jnp.zeros(()), share, nothing, nothing[:, 1:], nothing[:, 0], noise, share)
     sums = jnp.zeros((), jnp.int32), jnp.zeros(calls.shape, jnp.int32), info, nothing
     order = jnp.arange(len(calls), dtype=jnp.int32)
     return jax.vmap(lambda key: (Chain(key, state, order, *sums), shares, sampler.first_strides(shares)))(

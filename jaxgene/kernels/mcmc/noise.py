@@ -26,6 +26,11 @@ from jaxgene.kernels.mcmc.target import (
 MOST_NOISE = 0.25
 
 
+def noise_uniforms(tau: Float[Array, "samples free"]) -> tuple[int, int]:
+    """The shape of the uniforms for a sweep's moves. With more clones, a sweep can afford more."""
+    return -(-tau.shape[1] // 5), 3
+
+
 def update_noise(
     uniforms: Float[Array, " 3"],
     state: State,
@@ -35,7 +40,7 @@ def update_noise(
     responses: Float[Array, "2 samples free"],
     step_sizes: Float[Array, " 3"],
 ) -> tuple[State, Float[Array, "2 3"]]:
-    """Move one field of `Noise`, and the shares by their `responses`. Also marks it as tried and as accepted.
+    """Move a random field of `Noise`, and the shares by their `responses`. Also marks it tried and accepted.
 
     The proposal is a Crank–Nicolson step, which keeps the prior: a step size of 1 draws from it afresh.
     """

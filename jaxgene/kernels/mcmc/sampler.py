@@ -1,14 +1,28 @@
 """One chain: a start, its tuning, and a step. Batch them with `vmap`."""
 
+from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxgene.kernels.mcmc import draws
 from jaxgene.kernels.mcmc.genotypes import genotype_uniforms, score_offsets, update_genotypes
-from jaxgene.kernels.mcmc.noise import update_noise
-from jaxgene.kernels.mcmc.target import State, Target, cell_scores, matmul, totals_of, weights_of, with_noise
+from jaxgene.kernels.mcmc.marginal import update_marginal
+from jaxgene.kernels.mcmc.noise import noise_uniforms, update_noise
+from jaxgene.kernels.mcmc.surrogate import Surrogate, survey
+from jaxgene.kernels.mcmc.target import (
+    State,
+    Target,
+    cell_scores,
+    matching_depths,
+    matmul,
+    totals_of,
+    weights_of,
+    with_noise,
+)
 from jaxgene.kernels.mcmc.weights import Geometry, measure, update_weights, weight_uniforms
 
 
@@ -22,12 +36,14 @@ class Strides(NamedTuple):
 class Tuning(NamedTuple):
     """What shapes the proposals. Any fixed tuning leaves the posterior as it is.
 
-    `offsets` are `score_offsets`.
+    `offsets` are `score_offsets`, and `depths` are `matching_depths`.
     """
 
     geometry: Geometry
     strides: Strides
     offsets: Array | None
+    depths: Array | None
+    surrogate: Surrogate | None
 
 
 class Info(NamedTuple):
@@ -39,7 +55,8 @@ class Info(NamedTuple):
         walks: [samples, free components].
         axes: [samples, axes].
         corrections: [samples]: whether the full likelihood let the new weights stand.
-        noise: [2, fields of `Noise`]: which was tried, and which accepted.
+        noise: [2, fields of `Noise`]: the moves tried, and those accepted.
+        marginal: Whether any move with Z summed out was accepted.
     """
 
     log_likelihood: Array
@@ -48,6 +65,7 @@ class Info(NamedTuple):
     axes: Array
     corrections: Array
     noise: Array
+    marginal: Array
 
 
 def start(
@@ -79,21 +97,28 @@ def tune(
     target = with_noise(target, state.noise)
     strides = strides or first_strides(reference)
     weights = weights_of(target, reference)
-    geometry = measure(target, totals_of(target, state, weights), reference)
-    return Tuning(geometry, strides, score_offsets(target, weights))
+    depths = matching_depths(target, state.genotypes, weights)
+    geometry = measure(target, totals_of(target, state, weights, depths), reference)
+    return Tuning(geometry, strides, score_offsets(target, weights), depths, survey(target, state, reference))
 
 
 def step(key: Array, state: State, target: Target, tuning: Tuning) -> tuple[State, Info]:
-    """One sweep: every mutation's genotype, then every sample's weights, then any noise."""
+    """One sweep: every mutation's genotype, then every sample's weights, any noise, and any marginal move."""
+    if tuning.surrogate is not None:
+        key, marginal_key = jax.random.split(key)
     # Each run of the generator costs as much as a small update, so there is one.
     uniforms = draws.uniforms(
-        key, state.tau.dtype, *genotype_uniforms(state, target), *weight_uniforms(state.tau), (3,)
+        key,
+        state.tau.dtype,
+        *genotype_uniforms(state, target),
+        *weight_uniforms(state.tau),
+        noise_uniforms(state.tau),
     )
     target = with_noise(target, state.noise)
     state, genotype_rate, log_likelihoods = update_genotypes(uniforms[:3], state, target, tuning.offsets)
 
     geometry = tuning.geometry
-    totals = totals_of(target, state, weights_of(target, geometry.reference))
+    totals = totals_of(target, state, weights_of(target, geometry.reference), tuning.depths)
     step_sizes = tuning.strides.walks * geometry.log_scales
     tau, threshold, accepted = update_weights(uniforms[3:6], state.tau, target, totals, geometry, step_sizes)
     stands = jnp.broadcast_to(totals.whole, threshold.shape)
@@ -105,9 +130,20 @@ def step(key: Array, state: State, target: Target, tuning: Tuning) -> tuple[Stat
     state = state._replace(tau=jnp.where(stands[:, None], tau, state.tau))
     noise = jnp.zeros((2, 3), tau.dtype)
     if target.noise_prior is not None:
-        state, noise = update_noise(
-            uniforms[6], state, target, target.noise_prior, totals, geometry.responses, tuning.strides.noise
+        move = partial(
+            update_noise,
+            prior=target.noise_prior,
+            totals=totals,
+            responses=geometry.responses,
+            step_sizes=tuning.strides.noise,
         )
+        state, records = lax.scan(
+            lambda now, some: move(some, now, with_noise(target, now.noise)), state, uniforms[6]
+        )
+        noise = records.sum(0)
+    marginal = jnp.zeros((), tau.dtype)
+    if tuning.surrogate is not None:
+        state, marginal = update_marginal(marginal_key, state, target, tuning.surrogate)
     total = log_likelihoods.sum(dtype=float)
     walks, axes = jnp.split(accepted.T, [tau.shape[1]], axis=1)
-    return state, Info(total, genotype_rate, walks, axes, stands.astype(tau.dtype), noise)
+    return state, Info(total, genotype_rate, walks, axes, stands.astype(tau.dtype), noise, marginal)

@@ -57,6 +57,8 @@ class Target(NamedTuple):
         noise_prior: If given, `noise` is only where its sampling starts.
         slots: Only its length counts. To save time, reads are totalled for this many patterns, fewer than
             the table has, and the weights rest in a sweep that has more in use.
+        summed: Only its length counts. If given, each sweep has a move with Z summed out over this many of
+            the first `patterns`. It needs a `pattern_prior` and a `noise_prior`.
     """
 
     reads: Leaf
@@ -71,6 +73,7 @@ class Target(NamedTuple):
     purity: Leaf | None
     noise_prior: NoisePrior | None = None
     slots: Leaf | None = None
+    summed: Leaf | None = None
 
 
 class State(NamedTuple):
@@ -148,13 +151,17 @@ def cell_scores(
     return cell_log_likelihood(target.cells, matmul(weights[:, 1:], genotypes), weights[:, :1], target.noise)
 
 
-def totals_of(target: Target, state: State, reference: Float[Array, "samples components"]) -> Totals:
+def totals_of(
+    target: Target,
+    state: State,
+    reference: Float[Array, "samples components"],
+    depths: Float[Array, "samples mutations"] | None,
+) -> Totals:
     """The likelihood of the weights given the genotypes, on read totals for each pattern.
 
-    The full likelihood does not add up over a pattern. It is stood in for by the binomial that has the depths
-    of `target.reads`, and the same slope at the weights `reference`.
+    The full likelihood does not add up over a pattern. It is stood in for by the binomial that has these
+    `matching_depths`, and the same slope at the weights `reference`.
     """
-
     rows, members, whole = state.genotypes.T, None, jnp.array(True)
     if target.patterns is not None and state.labels is not None:
         rows, labels = target.patterns, state.labels
@@ -179,13 +186,9 @@ def totals_of(target: Target, state: State, reference: Float[Array, "samples com
     slope /= 1 - 2 * target.noise.clone_error_rate
     if target.purity is None:
         tilt = (background_slope - slope * (target.noise.error_rate - target.noise.clone_error_rate)).sum(1)
-    p, slope = inside(matmul(reference, design_of(target, rows))), pool(slope)
-    # Where a count would fall below 0, more reads keep the slope.
-    depth = jnp.maximum(pool(target.reads[0] + target.reads[1]), jnp.maximum(-slope * (1 - p), slope * p))
-    shift = slope * p * (1 - p)
-    return Totals(
-        rows, jnp.maximum(depth * p + shift, 0), jnp.maximum(depth * (1 - p) - shift, 0), tilt, whole
-    )
+    assert depths is not None
+    alt, ref = _matching_reads(matmul(reference, design_of(target, rows)), pool(slope), pool(depths))
+    return Totals(rows, alt, ref, tilt, whole)
 
 
 def pattern_sizes(target: Target, labels: Int[Array, " mutations"]) -> Int[Array, " patterns"]:
@@ -193,10 +196,22 @@ def pattern_sizes(target: Target, labels: Int[Array, " mutations"]) -> Int[Array
     return jax.ops.segment_sum(target.present.astype(jnp.int32), labels, len(target.patterns))  # type: ignore[arg-type]
 
 
+def matching_depths(
+    target: Target, genotypes: Float[Array, "clones mutations"], weights: Float[Array, "samples components"]
+) -> Float[Array, "samples mutations"] | None:
+    """The depths at which a binomial would curve as the likelihood of any `target.cells` does here."""
+    return None if target.cells is None else _slopes_and_depths(target, genotypes, weights)[2]
+
+
 def binomial_reads(
     target: Target, genotypes: Float[Array, "clones mutations"], weights: Float[Array, "samples components"]
 ) -> Float[Array, "2 samples mutations"]:
     """Binomial reads whose likelihood is like that of `target.cells`, near the given point."""
+    return jnp.stack(_matching_reads(*_slopes_and_depths(target, genotypes, weights)))
+
+
+def _slopes_and_depths(target: Target, genotypes: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """For each cell: the variant fraction, the log-likelihood's slope in it, and the matching depth."""
     cells, fraction = target.cells, matmul(weights[:, 1:], genotypes)
     assert cells is not None
     slope, bend = jax.jvp(
@@ -204,8 +219,12 @@ def binomial_reads(
         (fraction,),
         (jnp.ones_like(fraction),),
     )
-    # The same slope and curvature, or more curvature if a count would be negative.
     p = inside(matmul(weights, design_of(target, genotypes.T)))
-    curvature = jnp.maximum(-bend, jnp.maximum(-slope / (1 - p), slope / p))
-    alt, ref = p**2 * (curvature * (1 - p) + slope), (1 - p) ** 2 * (curvature * p - slope)
-    return jnp.maximum(jnp.stack([alt, ref]), 0)
+    return p, slope, -bend * p * (1 - p) - slope * (1 - 2 * p)
+
+
+def _matching_reads(fraction: Array, slope: Array, depth: Array) -> tuple[Array, Array]:
+    """Variant and other reads with this slope and depth, or more depth if one would be negative."""
+    p = inside(fraction)
+    depth, shift = jnp.maximum(depth, jnp.maximum(-slope * (1 - p), slope * p)), slope * p * (1 - p)
+    return jnp.maximum(depth * p + shift, 0), jnp.maximum(depth * (1 - p) - shift, 0)

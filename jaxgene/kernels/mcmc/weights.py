@@ -98,7 +98,7 @@ def update_weights(
         for table in (geometry.axes, geometry.duals, origins)
     ]
 
-    def move(now: tuple[Array, ...], inputs: tuple[Array, ...]) -> tuple[tuple[Array, ...], None]:
+    def move(now: tuple, inputs: tuple[Array, ...]) -> tuple[tuple, None]:
         (tau, fractions, rise, record), (number, size, axis, dual, origin, (uniform, threshold)) = now, inputs
         jump = size * draws.normal(uniform)
         growth = jnp.where(jnp.arange(n_free)[None] == number, jnp.expm1(jump)[:, None], 0)
@@ -148,5 +148,5 @@ def _centres(target: Target, totals: Totals, geometry: Geometry) -> Array:
     fractions, slopes = _linearise(target, totals, geometry.reference)
     pull = totals.alt / fractions - totals.ref / (1 - fractions)
     gradient = (slopes * pull[:, None]).sum(2) + target.shapes[None] / geometry.reference
-    gradient = gradient.at[:, 0].add(totals.tilt)
+    gradient += jnp.pad(totals.tilt[:, None], ((0, 0), (0, gradient.shape[1] - 1)))
     return (geometry.axes * gradient[None]).sum(2)
