@@ -121,10 +121,23 @@ def simulated(n_tumours: int) -> Iterator[Check]:
     )
 
 
+def crowded(n_tumours: int) -> Iterator[Check]:
+    """Every genotype entry is drawn on its own, so groups overlap and some calls must be wrong."""
+    shared = {"n_mutations": 120, "n_samples": 8, "structure": "free", "dispersion": 0.005}
+    settings = [
+        shared | {"n_clones": 3 + seed % 2, "depth": (30, 100, 300)[seed % 3], "seed": seed}
+        for seed in range(n_tumours)
+    ]
+    found = recovery(settings)
+    yield Check("free genotypes: share with the true C", found["same"].mean())
+    yield Check("free genotypes: genotypes right, mean", found["genotypes"].mean())
+    yield Check("free genotypes: error in proportions, mean", found["proportions"].mean())
+
+
 def main(n_tumours: int = 100) -> int:
     print("| Check | Figure | Target |\n|---|---|---|")
     missed = 0
-    for checks in (public() if has_data() else (), simulated(n_tumours)):
+    for checks in (public() if has_data() else (), simulated(n_tumours), crowded(n_tumours)):
         for what, value, least, most in checks:
             target = f"≥ {least:g}" if least > -np.inf else f"≤ {most:g}" if most < np.inf else ""
             miss = not least <= value <= most
