@@ -14,13 +14,14 @@ import threading
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 _Kernel = TypeVar("_Kernel", bound=Callable)
 _TRACED_LIBRARIES = ("jax", "jaxlib", "numpy", "optax", "blackjax")
 _SETTING = re.compile(r"XLA_FLAGS|JAX_(?!.*(LOG|CACHE|TRACEBACK))")
+_LIBRARY_CALL = re.compile(r"custom_call @(?!mhlo\.)([A-Za-z]+)")
 _LEAST_TIME = "jax_persistent_cache_min_compile_time_secs"
 
 _is_on = False
@@ -96,6 +97,7 @@ def _store() -> tuple[Path, bytes] | None:
 
 
 def _program(kernel: Callable, arguments: tuple, static: dict[str, Any], signature: str) -> Callable:
+    import jax
     from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
     folder, common = _store() or (Path(), b"")
@@ -104,31 +106,43 @@ def _program(kernel: Callable, arguments: tuple, static: dict[str, Any], signatu
     path = folder / f"{kernel.__name__}-{hashlib.sha256(common + own).hexdigest()}"
     # An entry that is missing or damaged is made again.
     with suppress(OSError, zlib.error):
-        return deserialize_and_load(*pickle.loads(zlib.decompress(path.read_bytes())))
-    program = _compile_afresh(kernel, arguments, static)
-    partial = path.with_suffix(f".{os.getpid()}")
-    with suppress(OSError):
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        try:
-            partial.write_bytes(zlib.compress(pickle.dumps(serialize(program)), 1))
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    return program
-
-
-def _compile_afresh(kernel: Callable, arguments: tuple, static: dict[str, Any]) -> Any:
-    """Compile under a name that never enters JAX's cache: what JAX 0.12 loads from there it cannot save."""
-    import jax
+        uses_lapack, parts = pickle.loads(zlib.decompress(path.read_bytes()))
+        if uses_lapack:  # JAX links LAPACK when it first lowers a call to it. Without that, a call crashes.
+            jax.jit(jax.lax.linalg.cholesky).lower(jax.ShapeDtypeStruct((2, 2), "float32"))
+        return deserialize_and_load(*parts)
 
     def program(*arguments: Any) -> Any:
         return kernel(*arguments, **static)
 
     program.__name__ = f"kept_{kernel.__name__}"
     lowered = jax.jit(program).lower(*arguments)
+    libraries = set(_LIBRARY_CALL.findall(lowered.as_text()))
+    if libraries - {"lapack"}:  # Any other library might need its lowering as well.
+        return partial(kernel, **static)
+    compiled = _compile_outside_cache(lowered)
+    _save(path, zlib.compress(pickle.dumps((bool(libraries), serialize(compiled))), 1))
+    return compiled
+
+
+def _compile_outside_cache(lowered: Any) -> Any:
+    """Compile a program that must never enter JAX's cache: what JAX 0.12 loads from there, it cannot save."""
+    import jax
+
     least = jax.config.values[_LEAST_TIME]
     jax.config.update(_LEAST_TIME, math.inf)
     try:
         return lowered.compile()
     finally:
         jax.config.update(_LEAST_TIME, least)
+
+
+def _save(path: Path, content: bytes) -> None:
+    """Write an entry whole, or not at all."""
+    staged = path.with_suffix(f".{os.getpid()}")
+    with suppress(OSError):
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        try:
+            staged.write_bytes(content)
+            staged.replace(path)
+        finally:
+            staged.unlink(missing_ok=True)

@@ -27,6 +27,25 @@ with jax.enable_x64():
     results.append(scale(x, 1e-10))
 print([result["value"].tolist() for result in results])
 """
+LIBRARY_CALLS = """
+import jax, numpy as np
+from programs import keep_programs, kept
+
+@kept
+@jax.jit
+def root(x):
+    print("traced")
+    return jax.numpy.linalg.cholesky(x)
+
+@kept
+@jax.jit
+def on_host(x):
+    print("traced")
+    return jax.pure_callback(lambda y: 2 * np.asarray(y), x, x)
+
+keep_programs()
+print(root(4 * np.eye(2)).max(), on_host(4 * np.eye(2)).max())
+"""
 WANTED = [[1.0, 11.0, 21.0], [0.5, 10.5, 20.5], [1.0, 11.0, 41.0], [1.0, 11.0], [1, 11, 21]]
 WANTED.append([1e-10, 10 + 1e-10, 20 + 1e-10])
 
@@ -58,6 +77,12 @@ def test_programs_are_traced_once_and_again_only_if_damaged_or_outdated(run, tmp
     (tmp_path / "kernels.py").write_text(KERNELS.replace("10 * x", "20 * x"))
     n_traces, results = run()
     assert n_traces == 6 and results.startswith("[[1.0, 21.0, 41.0]")
+
+
+def test_a_kept_program_can_call_lapack_and_one_that_calls_anything_else_is_not_kept(run, tmp_path):
+    (tmp_path / "kernels.py").write_text(LIBRARY_CALLS)
+    assert run() == (2, "2.0 8.0")
+    assert run() == (1, "2.0 8.0")
 
 
 def test_nothing_is_kept_with_the_cache_off_and_a_folder_in_the_way_costs_only_time(run, tmp_path):

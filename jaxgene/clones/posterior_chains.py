@@ -11,12 +11,14 @@ from jaxgene.clones.posterior_target import Problem
 from jaxgene.kernels.mcmc import driver
 from jaxgene.kernels.mcmc.driver import WINDOW, Chain, Trace
 from jaxgene.kernels.mcmc.sampler import Info, Tuning
+from jaxgene.programs import kept
 
 _LEAST_MOVING = 0.8
 # Chains creep if, in the last windows of warm-up, a proportion has this autocorrelation at this lag.
 _WATCHED_WINDOWS, _LAG, _MOST_CORRELATION = 6, 15, 0.5
 # The marginal move must be accepted this often to be worth its cost.
 _LEAST_MARGINAL = 0.15
+_at_fit, _scatter, _adapt, _advance = map(kept, (driver.at_fit, driver.scatter, driver.adapt, driver.advance))
 
 
 class Run(NamedTuple):
@@ -77,7 +79,7 @@ class Chains:
         return jax.tree.map(lambda *parts: np.concatenate(parts)[: self.n_chains], *blocks)
 
     def _advance(self, block: int, chains: Chain, tunings: Tuning, n_recorded: int) -> tuple[Chain, Trace]:
-        result = driver.advance(chains, tunings, self.target, self.calls, n_recorded)
+        result = _advance(chains, tunings, self.target, self.calls, n_recorded)
         # Waiting for the window before keeps the device busy and the progress truthful.
         chains.n_recorded.block_until_ready()
         size = self.keys.shape[1]
@@ -90,7 +92,9 @@ class Chains:
         for block, saved in enumerate(self.blocks):
             if saved is None:
                 keys, shares = jax.device_put((devices.shard(self.keys[block]), self.problem.shares))
-                chains, tunings = driver.start_chains(keys, self.target, self.calls, shares)
+                chains, *first_tuning = _at_fit(keys, self.target, self.calls, shares)
+                chains, tunings = _adapt(chains, self.target, *first_tuning, 0.0)
+                chains = _scatter(chains, tunings, self.target)
             else:
                 chains, tunings = jax.tree.map(devices.shard, saved)
                 chains, tunings = self._adapt(chains, tunings, float(saved[0].n_recorded.any()))
@@ -107,7 +111,7 @@ class Chains:
         return np.concatenate(weights, axis=1)[:, :, self.problem.columns], float(np.mean(accepted)) / WINDOW
 
     def _adapt(self, chains: Chain, tunings: Tuning, gain: float) -> tuple[Chain, Tuning]:
-        return driver.adapt(chains, self.target, tunings.geometry.reference, tunings.strides, gain)
+        return _adapt(chains, self.target, tunings.geometry.reference, tunings.strides, gain)
 
     def _run_block(self, block: int, n_sweeps: int, thin: int) -> Run:
         problem, traces, pending = self.problem, [], []
@@ -116,8 +120,8 @@ class Chains:
             chains, trace = self._advance(block, chains, tunings, min(WINDOW, n_sweeps - done))
             pending.append((trace, slice((-done - 1) % thin, n_sweeps - done, thin)))
             while len(pending) > (done + WINDOW < n_sweeps):
-                trace, kept = pending.pop(0)
-                traces.append([np.asarray(values)[:, kept].copy() for values in trace])
+                trace, thinned = pending.pop(0)
+                traces.append([np.asarray(values)[:, thinned].copy() for values in trace])
         weights, log_likelihood = (np.concatenate(parts, axis=1) for parts in zip(*traces, strict=True))
 
         chains, _ = self.blocks[block] = jax.device_get((chains, tunings))

@@ -1,8 +1,5 @@
 """From the chains' draws to intervals, diagnostics and labelled tables."""
 
-from collections.abc import Callable
-from functools import cache
-
 import jax
 import numpy as np
 import pandas as pd
@@ -10,6 +7,7 @@ import pandas as pd
 from jaxgene.clones.posterior_chains import Run
 from jaxgene.clones.posterior_result import ClonePosterior, PosteriorOptions
 from jaxgene.clones.result import CloneFit
+from jaxgene.programs import kept
 
 MOST_R_HAT, LEAST_ESS = 1.01, 400
 # The largest standard error, between chains, of a support that counts as settled.
@@ -138,17 +136,18 @@ def diagnose(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for start in range(0, len(varying), _BLOCK):
         block = np.resize(varying[start : start + _BLOCK], _BLOCK)
         with jax.numpy_rank_promotion("allow"):
-            r_hat[block], ess[block] = _diagnostics()(draws[:, :, block].astype(float))
+            r_hat[block], ess[block] = _diagnostics(draws[:, :, block].astype(float))
     r_hat[varying] = np.nan_to_num(r_hat[varying], nan=np.inf, posinf=np.inf)
     ess[varying] = np.nan_to_num(ess[varying])
     return r_hat, ess
 
 
-@cache
-def _diagnostics() -> Callable:
+@kept
+@jax.jit
+def _diagnostics(draws: jax.Array) -> tuple[jax.Array, jax.Array]:
     from blackjax.diagnostics import ess_bulk, rhat
 
-    return jax.jit(lambda draws: (rhat(draws), ess_bulk(draws)))
+    return rhat(draws), ess_bulk(draws)
 
 
 def _prevalence_table(fit: CloneFit, draws: np.ndarray, level: float) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from jaxgene.devices import bucket
 from jaxgene.kernels.likelihood import Cells, Noise
 from jaxgene.kernels.mcmc.noise import MOST_NOISE
 from jaxgene.kernels.mcmc.target import NoisePrior, Target, binomial_reads
+from jaxgene.programs import kept
 
 # The prior medians of the background's and the clones' error rates, and the priors' spread in logs.
 _USUAL_ERRORS, _NOISE_SPREAD = (1e-3, 1e-4), 1.5
@@ -23,6 +24,7 @@ _ROUNDING = 0.02
 _MOST_PATTERNS, _MOST_SCORES = 2187, 2**22
 # The marginal move is for many mutations, since a few cannot pin the weights, and for bounded work.
 _LEAST_MUTATIONS, _MOST_SHARES, _SUMMED_SIZES, _MOST_SUMMED = 50, 256, (16, 32, 96), 2**19
+_binomial_reads = kept(jax.jit(binomial_reads))
 
 
 class Problem(NamedTuple):
@@ -114,7 +116,7 @@ def pose(fit: CloneFit, shape: float = 1.0, background_shape: float = 1.0) -> Pr
         noise_prior=noise_prior,
     )
     if target.cells is not None:
-        target = target._replace(reads=np.asarray(jax.jit(binomial_reads)(target, calls, weights)))
+        target = target._replace(reads=np.asarray(_binomial_reads(target, calls, weights)))
     n_patterns = (fit.max_copies + 1) ** fit.n_clones
     if fit.options.refine:
         patterns, prior = pattern_prior(target, genotypes[:n_mutations], weights)

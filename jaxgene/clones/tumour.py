@@ -1,6 +1,6 @@
 """One tumour made ready for the kernels: a fixed order, padding, and the calls themselves."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from jaxgene.kernels.flmeans import Allocation, flmeans
 from jaxgene.kernels.refine import Evidence, Mixture, refine
 from jaxgene.kernels.weights import ErrorModel
 from jaxgene.limits import CLONES
+from jaxgene.programs import kept
 
 MOST_SLOTS = 256
 USUAL_ERROR_RATE = 1e-3
@@ -158,7 +159,8 @@ class Tumour:
             np.array([200, 30 * patience] if exact else [5 if pooled else 8, 2 * patience]),
             np.array(GAP_TOLERANCE if exact else 0.05),
         )
-        kernel = _descent(self.optimizer, np.float64 if exact else np.float32, block, lanes > 1)
+        dtype = np.float64 if exact else np.float32
+        kernel = _with_options(_descend, optimizer=self.optimizer, dtype=dtype, block=block, many=lanes > 1)
         fits = []
         for first in range(0, len(starts), lanes):
             batch = list(starts[first : first + lanes])
@@ -213,7 +215,9 @@ class Tumour:
             np.array(tolerance),
         )
         n_bytes = 4 * rows * (3 * slots + 24 * samples * len(self.cells.gain))
-        mixture, evidence, gap, _, settled = yield Call(_refinement(self.optimizer), shared, (), n_bytes)
+        mixture, evidence, gap, _, settled = yield Call(
+            _with_options(_refine, optimizer=self.optimizer), shared, (), n_bytes
+        )
         table = np.s_[:n_slots, : self.n_samples]
         mixture = mixture._replace(
             fractions=mixture.fractions[table],
@@ -262,39 +266,50 @@ def _pad(values: np.ndarray, *shape: int) -> np.ndarray:
     return padded
 
 
-@cache
-def _descent(optimizer: optax.GradientTransformation, dtype: Any, block: int, many: bool) -> Callable:
-    def descend(alt: Any, ref: Any, errors: Any, most: Any, tolerance: Any, *starts: Any) -> Allocation:
-        restart = partial(
-            flmeans,
-            alt,
-            ref,
-            error_model=errors,
-            optimizer=optimizer,
-            max_sweeps=most[0],
-            max_steps=most[1],
-            tolerance=tolerance,
-            search_dtype=dtype,
-            block=block,
-        )
-        if many:
-            return jax.vmap(restart)(*starts)
-        return jax.tree.map(lambda leaf: leaf[None], restart(*(part[0] for part in starts)))
-
-    return jax.jit(descend)
+# One object for each set of options, by which the calls of different tumours are known to be alike.
+_with_options = cache(partial)
 
 
-@cache
-def _refinement(optimizer: optax.GradientTransformation) -> Callable:
-    def refinement(*arguments: Any) -> Any:
-        *data, ceiling, most, tolerance = arguments
-        return refine(
-            *data,
-            ceiling=ceiling,
-            optimizer=optimizer,
-            max_steps=most[0],
-            max_weight_steps=most[1],
-            tolerance=tolerance,
-        )
+@kept
+@partial(jax.jit, static_argnames=("optimizer", "dtype", "block", "many"))
+def _descend(
+    alt: Any,
+    ref: Any,
+    errors: Any,
+    most: Any,
+    tolerance: Any,
+    *starts: Any,
+    optimizer: optax.GradientTransformation,
+    dtype: Any,
+    block: int,
+    many: bool,
+) -> Allocation:
+    restart = partial(
+        flmeans,
+        alt,
+        ref,
+        error_model=errors,
+        optimizer=optimizer,
+        max_sweeps=most[0],
+        max_steps=most[1],
+        tolerance=tolerance,
+        search_dtype=dtype,
+        block=block,
+    )
+    if many:
+        return jax.vmap(restart)(*starts)
+    return jax.tree.map(lambda leaf: leaf[None], restart(*(part[0] for part in starts)))
 
-    return jax.jit(refinement)
+
+@kept
+@partial(jax.jit, static_argnames="optimizer")
+def _refine(*arguments: Any, optimizer: optax.GradientTransformation) -> Any:
+    *data, ceiling, most, tolerance = arguments
+    return refine(
+        *data,
+        ceiling=ceiling,
+        optimizer=optimizer,
+        max_steps=most[0],
+        max_weight_steps=most[1],
+        tolerance=tolerance,
+    )

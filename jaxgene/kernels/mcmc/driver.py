@@ -53,13 +53,14 @@ def start_chains(
     keys: Array, target: Target, calls: Float[Array, "clones mutations"], shares: Float[Array, "samples free"]
 ) -> tuple[Chain, Tuning]:
     """A chain for each key, spread around a fit's genotypes, `calls`, and its positive `shares`."""
-    chains, reference, strides = _at_fit(keys, target, calls, shares)
+    chains, reference, strides = at_fit(keys, target, calls, shares)
     chains, tunings = adapt(chains, target, reference, strides, 0.0)
-    return _scatter(chains, tunings, target), tunings
+    return scatter(chains, tunings, target), tunings
 
 
 @jax.jit
-def _at_fit(keys: Array, target: Target, calls: Array, shares: Array) -> tuple[Chain, Array, Strides]:
+def at_fit(keys: Array, target: Target, calls: Array, shares: Array) -> tuple[Chain, Array, Strides]:
+    """Chains that all stand at the fit, and the `reference` and `strides` to `adapt` from."""
     state = sampler.start(target, calls, shares * target.shapes.sum())
     nothing = jnp.zeros_like(shares)
     share, noise = nothing[0, 0], jnp.zeros((2, 3), shares.dtype)
@@ -93,7 +94,7 @@ def adapt(
 
 
 @jax.jit
-def _scatter(chains: Chain, tunings: Tuning, target: Target) -> Chain:
+def scatter(chains: Chain, tunings: Tuning, target: Target) -> Chain:
     """Spread the weights more widely than the posterior, so that chains must move to agree."""
 
     def of_chain(chain: Chain, tuning: Tuning) -> Chain:
