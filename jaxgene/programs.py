@@ -5,6 +5,7 @@ than a small job. Here a program is known by what decides that text: the source 
 JAX's settings, the device and the kernel's arguments.
 """
 
+import copyreg
 import hashlib
 import math
 import os
@@ -88,12 +89,21 @@ def _store() -> tuple[Path, bytes] | None:
         versions = [version(name) for name in _TRACED_LIBRARIES]
     except (ImportError, AttributeError, RuntimeError):
         return None
+    # JAX 0.12 knows an array's default layout by identity. Tracing fails on arrays that have a copy of it.
+    if (layout := _default_layout()) is not None:
+        copyreg.pickle(type(layout), lambda _: (_default_layout, ()))
     settings = {name: value for name, value in os.environ.items() if _SETTING.match(name)}
     runtime = jax.devices()[0].client.platform_version
     digest = hashlib.sha256(repr((hardware, runtime, versions, sorted(settings.items()))).encode())
     for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
     return Path(folder, "programs"), digest.digest()
+
+
+def _default_layout() -> Any:
+    import jax
+
+    return getattr(jax.typeof(0.0), "layout", None)
 
 
 def _program(kernel: Callable, arguments: tuple, static: dict[str, Any], signature: str) -> Callable:

@@ -44,7 +44,9 @@ def on_host(x):
     return jax.pure_callback(lambda y: 2 * np.asarray(y), x, x)
 
 keep_programs()
-print(root(4 * np.eye(2)).max(), on_host(4 * np.eye(2)).max())
+# What a loaded program returns must be fit for further tracing.
+rooted = jax.lax.while_loop(lambda x: x.max() < 0, lambda x: jax.numpy.zeros((2, 2)), root(4 * np.eye(2)))
+print(rooted.max(), on_host(4 * np.eye(2)).max())
 """
 WANTED = [[1.0, 11.0, 21.0], [0.5, 10.5, 20.5], [1.0, 11.0, 41.0], [1.0, 11.0], [1, 11, 21]]
 WANTED.append([1e-10, 10 + 1e-10, 20 + 1e-10])
