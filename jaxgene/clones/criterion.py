@@ -36,11 +36,33 @@ def description_cost(patterns: np.ndarray, sizes: np.ndarray, sample_reads: np.n
     shapes = _CONCENTRATIONS[:, None] * base
     seen = (_lgamma(shapes + sizes) - _lgamma(shapes)).sum(1)
     assignments = (_lgamma(_CONCENTRATIONS + total) - _lgamma(_CONCENTRATIONS) - seen).min()
+    return float(assignments) + _clones_cost(patterns, sample_reads)
+
+
+def independent_entries(
+    table: np.ndarray, sizes: np.ndarray, sample_reads: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """`description_cost` if a genotype's entries are drawn on their own; and the frequencies that follow.
+
+    `table` holds every genotype. Each clone's chances of 0, 1 and 2 copies are Dirichlet around the chances
+    of all clones together, with a fitted concentration.
+    """
+    entries = table[:, :, None] == np.arange(table.max() + 1)
+    counts = np.tensordot(sizes, entries, 1)
+    common = (counts.sum(0) + 1) / (counts.sum() + counts.shape[1])
+    shapes = _CONCENTRATIONS[:, None, None] * common
+    totals = _lgamma(_CONCENTRATIONS + sizes.sum()) - _lgamma(_CONCENTRATIONS)
+    costs = len(counts) * totals - (_lgamma(shapes + counts) - _lgamma(shapes)).sum((1, 2))
+    frequencies = (entries * (shapes[costs.argmin()] + counts)).sum(2).prod(1)
+    cost = costs.min() + (len(common) - 1) / 2 * np.log(counts.sum()) + _clones_cost(table, sample_reads)
+    return float(cost), frequencies / frequencies.sum()
+
+
+def _clones_cost(patterns: np.ndarray, sample_reads: np.ndarray) -> float:
     # Occam's factor under a flat Dirichlet, taking each weight to rest on a quarter of its sample's reads.
     observed = sample_reads[sample_reads > 0, None]
-    per_weight = np.log(observed / (4 * np.pi)) / 2 - np.log(np.arange(1, n_clones + 1))
-    weights = np.maximum(per_weight, _LEAST_WEIGHT_COST).sum()
-    return float(assignments + weights) + _evolution_cost(patterns, len(observed))
+    per_weight = np.log(observed / (4 * np.pi)) / 2 - np.log(np.arange(1, patterns.shape[1] + 1))
+    return float(np.maximum(per_weight, _LEAST_WEIGHT_COST).sum()) + _evolution_cost(patterns, len(observed))
 
 
 def _evolution_cost(patterns: np.ndarray, n_samples: int) -> float:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxgene.clones.criterion import description_cost
-from jaxgene.clones.finish import Refined, refine_patterns
+from jaxgene.clones.criterion import description_cost, independent_entries
+from jaxgene.clones.finish import Refined, refine_independent, refine_patterns
 from jaxgene.clones.pools import informative_reads
 from jaxgene.clones.schedule import Task
 from jaxgene.clones.search import binomial_misfit
@@ -27,24 +27,27 @@ _SURE = 0.99
 
 
 class Sketch(NamedTuple):
-    """A rough fit: the genotypes in use, the mutations with each, and [samples, 1 + clones] weights."""
+    """A rough fit: its genotypes, their frequencies, and [samples, 1 + clones] weights. See `Refined`."""
 
     score: float
     patterns: np.ndarray
-    sizes: np.ndarray
+    frequencies: np.ndarray
     weights: np.ndarray
+    independent: bool
 
 
 def crowded_fits(tumour: Tumour, leader: Refined, n_clones: int | None) -> Task[list[Refined]]:
     """Fits with many genotypes that might beat `leader`, the first search's best."""
     fits = []
     for sketch in _sketches(tumour, leader, n_clones):
-        # Fits with few genotypes are the first search's to judge, since it weighs their rivals too.
         size = sketch.patterns.shape[1]
-        if len(sketch.patterns) > min(3 * size, 0.7 * (tumour.max_copies + 1) ** size):
-            start = leader.groups.mixture._replace(
-                frequencies=sketch.sizes, weights=sketch.weights, errors=tumour.error_model.usual
-            )
+        start = leader.groups.mixture._replace(
+            frequencies=sketch.frequencies, weights=sketch.weights, errors=tumour.error_model.usual
+        )
+        if sketch.independent:
+            fits.append((yield from refine_independent(tumour, sketch.patterns, start)))
+        # Fits with few genotypes are the first search's to judge, since it weighs their rivals too.
+        elif len(sketch.patterns) > min(3 * size, 0.7 * (tumour.max_copies + 1) ** size):
             fits.append((yield from refine_patterns(tumour, sketch.patterns, start, tumour.max_copies)))
     return fits
 
@@ -61,12 +64,14 @@ def _sketches(tumour: Tumour, leader: Refined, n_clones: int | None) -> list[Ske
     if is_sure and not reads.leave_structure(leader):
         return []
     mixture = leader.groups.mixture
-    bar = reads.sketch(leader.patterns, mixture.weights[None], mixture.frequencies).score
+    bar = reads.sketch(leader.patterns, mixture.frequencies, mixture.weights[None], np.ones(1), False).score
     sketches: list[Sketch] = []
     for size in [n_clones] if n_clones else range(2, most + 1):
         table = every_genotype(size, tumour.max_copies)
-        sketches.append(reads.sketch(table, reads.starts(size), None))
-        if sketches[-1].score > min(sketch.score for sketch in sketches):
+        start = reads.explore(table)
+        kinds = (False, True) if len(table) <= MOST_SLOTS else (False,)
+        sketches += [reads.sketch(table, *start, independent) for independent in kinds]
+        if min(sketches, key=lambda sketch: sketch.score).patterns.shape[1] < size:
             break
     bar = min([bar, *(sketch.score for sketch in sketches)]) + _MARGIN
     return [sketch for sketch in sketches if sketch.score < bar]
@@ -97,7 +102,7 @@ class _Reads:
         # The edge of the Marchenko–Pastur law.
         return bool(np.linalg.norm(residuals, 2) > 1 + np.sqrt(depth.shape[1] / len(depth)))
 
-    def starts(self, n_clones: int) -> np.ndarray:
+    def _starts(self, n_clones: int) -> np.ndarray:
         """Random weights that give each sample its mean fraction, if all genotypes are equally common."""
         tumour = self.tumour
         mean = self.alt.sum(0) / ((self.alt + self.ref).sum(0) + 1e-9)
@@ -105,24 +110,38 @@ class _Reads:
         shares = self.rng.dirichlet(np.full(n_clones, 2.0), (_STARTS, tumour.n_samples))
         return self._feasible(shares * total)
 
-    def sketch(self, table: np.ndarray, weights: np.ndarray, frequencies: np.ndarray | None) -> Sketch:
-        """The best end of EM from each of `weights`. Without `frequencies`, they are even at first."""
-        heat = np.full(len(weights), 1.0)
-        if frequencies is None:
-            frequencies = np.full(len(table), 1 / len(table))
-            for _ in range(_STEPS):
-                misfit, _, weights, heat = self._step(table, weights, frequencies, heat)
-            weights, heat = weights[[misfit.argmin()]], heat[[misfit.argmin()]]
+    def explore(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Even frequencies, and the best weights and temperature that EM finds with them."""
+        frequencies, heat = np.full(len(table), 1 / len(table)), np.ones(_STARTS)
+        weights = self._starts(table.shape[1])
+        for _ in range(_STEPS):
+            misfit, _, weights, heat = self._step(table, weights, frequencies, heat)
+        return frequencies, weights[[misfit.argmin()]], heat[[misfit.argmin()]]
+
+    def sketch(
+        self,
+        table: np.ndarray,
+        frequencies: np.ndarray,
+        weights: np.ndarray,
+        heat: np.ndarray,
+        independent: bool,
+    ) -> Sketch:
+        """The end of EM from one start, with the frequencies learned too."""
+        n_mutations, sample_reads = self.tumour.n_mutations, self.tumour.sample_reads
+        scale = n_mutations / len(self.rows)
         for _ in range(_LEARNING_STEPS):
-            misfit, sizes, weights, heat = self._step(table, weights, frequencies, heat)
-            used = (-sizes[0]).argsort(kind="stable")[: np.clip((sizes > 0.4).sum(), 1, MOST_SLOTS)]
-            table, frequencies = table[used], sizes[0, used] / sizes[0, used].sum()
-        sizes = frequencies * self.tumour.n_mutations
-        # The criterion counts the cost of the assignments in its own way.
-        score = misfit[0] * self.tumour.n_mutations / len(self.rows) + sizes @ np.log(frequencies)
-        return Sketch(
-            score + description_cost(table, sizes, self.tumour.sample_reads), table, sizes, weights[0]
-        )
+            (misfit,), (sizes,), weights, heat = self._step(table, weights, frequencies, heat)
+            if independent:
+                # The criterion counts the cost of the assignments in its own way.
+                misfit += sizes @ np.log(frequencies)
+                cost, frequencies = independent_entries(table, scale * sizes, sample_reads)
+            else:
+                used = (-sizes).argsort(kind="stable")[: np.clip((sizes > 0.4).sum(), 1, MOST_SLOTS)]
+                table, frequencies = table[used], sizes[used] / sizes[used].sum()
+        if not independent:
+            misfit += len(self.rows) * frequencies @ np.log(frequencies)
+            cost = description_cost(table, n_mutations * frequencies, sample_reads)
+        return Sketch(scale * misfit + cost, table, frequencies, weights[0], independent)
 
     def _step(
         self, table: np.ndarray, weights: np.ndarray, frequencies: np.ndarray, heat: np.ndarray

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxgene.clones.criterion import bias_credit, description_cost, distinct
+from jaxgene.clones.criterion import bias_credit, description_cost, distinct, independent_entries
 from jaxgene.clones.pools import Pools, informative_reads, needs_two_copies
 from jaxgene.clones.schedule import Task
 from jaxgene.clones.search import Search
@@ -14,11 +14,15 @@ from jaxgene.kernels.refine import Mixture
 
 
 class Refined(NamedTuple):
-    """A mixture whose slots have the genotypes `patterns`, and its score by the criterion."""
+    """A mixture whose slots have the genotypes `patterns`, and its score by the criterion.
+
+    If `independent`, every genotype has a slot, and their frequencies are those of `independent_entries`.
+    """
 
     score: float
     patterns: np.ndarray
     groups: Groups
+    independent: bool = False
 
     @property
     def n_clones(self) -> int:
@@ -55,6 +59,15 @@ def refine_patterns(tumour: Tumour, patterns: np.ndarray, start: Mixture, copies
     return best
 
 
+def refine_independent(tumour: Tumour, table: np.ndarray, start: Mixture) -> Task[Refined]:
+    """EM on all the mutations, over a `table` of every genotype, with entries drawn on their own."""
+    for _ in range(3):
+        refined = yield from _run(tumour, table, start, 8, independent=True)
+        _, frequencies = independent_entries(table, refined.groups.evidence.sizes, tumour.sample_reads)
+        start = refined.groups.mixture._replace(frequencies=frequencies)
+    return refined
+
+
 def _pruned(tumour: Tumour, refined: Refined) -> Task[Refined]:
     fewer = _without_idle_patterns(tumour, refined)
     return (yield from _run(tumour, *fewer, 4)) if fewer else refined
@@ -62,17 +75,27 @@ def _pruned(tumour: Tumour, refined: Refined) -> Task[Refined]:
 
 def converge(tumour: Tumour, refined: Refined) -> Task[Refined]:
     """Run EM to its end."""
-    return (yield from _run(tumour, refined.patterns, refined.groups.mixture, 300, 1e-3))
+    return (
+        yield from _run(
+            tumour, refined.patterns, refined.groups.mixture, 300, 1e-3, independent=refined.independent
+        )
+    )
 
 
 def _run(
-    tumour: Tumour, patterns: np.ndarray, start: Mixture, steps: int, tolerance: float = 0.1
+    tumour: Tumour,
+    patterns: np.ndarray,
+    start: Mixture,
+    steps: int,
+    tolerance: float = 0.1,
+    *,
+    independent: bool = False,
 ) -> Task[Refined]:
     start = start._replace(
         fractions=tumour.fractions(patterns, start.weights),
         frequencies=start.frequencies / start.frequencies.sum(),
     )
-    groups = yield from tumour.refine(start, patterns, steps, tolerance)
+    groups = yield from tumour.refine(start, patterns, steps, tolerance, hold_frequencies=independent)
     mixture, evidence = groups.mixture, groups.evidence
     # The criterion counts the cost of the assignments in its own way.
     misfit = evidence.deviance + evidence.sizes @ np.log(np.maximum(mixture.frequencies, 1e-300))
@@ -84,8 +107,10 @@ def _run(
     half = np.count_nonzero(tumour.depth) / 2
     shrink = max(1 - credit / half, tumour.worth(mixture.dispersion)[tumour.depth > 0].mean())
     credit = half - half * np.log(shrink) - max(half - credit, 0) / shrink
-    score = misfit - credit + price + description_cost(patterns, evidence.sizes, tumour.sample_reads)
-    return Refined(float(score + tumour.error_model.surprise(mixture.errors)), patterns, groups)
+    described = patterns, evidence.sizes, tumour.sample_reads
+    cost = independent_entries(*described)[0] if independent else description_cost(*described)
+    score = misfit - credit + price + cost + tumour.error_model.surprise(mixture.errors)
+    return Refined(float(score), patterns, groups, independent)
 
 
 def _with_new_patterns(tumour: Tumour, refined: Refined, copies: int) -> tuple[np.ndarray, Mixture] | None:

@@ -185,7 +185,13 @@ class Tumour:
         return fits
 
     def refine(
-        self, start: Mixture, genotypes: np.ndarray | None, max_steps: int, tolerance: float
+        self,
+        start: Mixture,
+        genotypes: np.ndarray | None,
+        max_steps: int,
+        tolerance: float,
+        *,
+        hold_frequencies: bool = False,
     ) -> Task[Groups]:
         """EM under the full likelihood, for slots with these genotypes or, given none, for plain clusters."""
         n_slots, rows, samples = len(start.frequencies), len(self.cells.alt), self.padded_samples
@@ -213,6 +219,7 @@ class Tumour:
             _pad(ceiling, samples),
             np.array([max_steps, 6 if self.options.optimizer == "newton" else 200]),
             np.array(tolerance),
+            np.array(hold_frequencies),
         )
         n_bytes = 4 * rows * (3 * slots + 24 * samples * len(self.cells.gain))
         mixture, evidence, gap, _, settled = yield Call(
@@ -304,7 +311,7 @@ def _descend(
 @kept
 @partial(jax.jit, static_argnames="optimizer")
 def _refine(*arguments: Any, optimizer: optax.GradientTransformation) -> Any:
-    *data, ceiling, most, tolerance = arguments
+    *data, ceiling, most, tolerance, hold_frequencies = arguments
     return refine(
         *data,
         ceiling=ceiling,
@@ -312,4 +319,5 @@ def _refine(*arguments: Any, optimizer: optax.GradientTransformation) -> Any:
         max_steps=most[0],
         max_weight_steps=most[1],
         tolerance=tolerance,
+        hold_frequencies=hold_frequencies,
     )

@@ -95,6 +95,7 @@ def refine(
     max_steps: ArrayLike = 100,
     max_weight_steps: ArrayLike = 5,
     tolerance: ArrayLike = 1e-2,
+    hold_frequencies: ArrayLike = False,
 ) -> Refinement:
     """Fit a mixture whose slots have the genotypes `patterns`, until a step gains less than `tolerance`.
 
@@ -126,9 +127,9 @@ def refine(
         mixture, last = carry
         evidence = _expect(cells, present, mixture)
         better, gap = lax.cond(free.any(), fit_clones, fit_clusters, mixture, evidence)
-        sizes = evidence.sizes
+        frequencies = jnp.where(hold_frequencies, mixture.frequencies, evidence.sizes / evidence.sizes.sum())
         better = better._replace(
-            frequencies=sizes / sizes.sum(), dispersion=evidence.dispersion, late_share=evidence.late_share
+            frequencies=frequencies, dispersion=evidence.dispersion, late_share=evidence.late_share
         )
         steady = jnp.abs(last.evidence.deviance - evidence.deviance) < tolerance
         settled = steady & (gap < tolerance + _GAP_PER_SAMPLE * len(mixture.weights))
