@@ -1,6 +1,6 @@
 """Is the clone posterior calibrated, and does it converge?
 
-Run `python -m bench.sampler_accuracy [TUMOURS [SEED]]`.
+Run `python -m bench.sampler_accuracy [TUMOURS [SEED [SAMPLES]]]`; tumours have that many samples or one more.
 Everything goes through `sample_clones(counts, fit_clones(counts))` with defaults.
 """
 
@@ -22,7 +22,7 @@ LEAST_CALLS = 200
 REFERENCES = ("mixing/counts.tsv", "bayclone/counts.tsv", "tree6599/counts.tsv.gz")
 
 
-def fitted_tumours(n_tumours: int, seed: int) -> Iterator[tuple]:
+def fitted_tumours(n_tumours: int, seed: int, n_samples: int) -> Iterator[tuple]:
     """Each tumour's settings, truth and fit. A fit with the wrong number of clones is redone, given it."""
     rng = np.random.default_rng(seed)
     for number in range(n_tumours):
@@ -34,7 +34,7 @@ def fitted_tumours(n_tumours: int, seed: int) -> Iterator[tuple]:
             "dispersion": DISPERSIONS[number // (len(KINDS) * len(DEPTHS)) % len(DISPERSIONS)],
             "n_clones": int(rng.integers(2, 5)),
             "n_mutations": int(rng.integers(97, 129)),
-            "n_samples": int(rng.integers(7, 9)),
+            "n_samples": int(rng.integers(n_samples, n_samples + 2)),
         }
         truth = jg.simulate_tumour(**settings, seed=int(rng.integers(2**31)))
         fit = jg.fit_clones(truth.counts, model=model)
@@ -64,7 +64,7 @@ def report(tumours: pd.DataFrame, calls: pd.DataFrame) -> Iterator[tuple[str, bo
     told, converged = tumours["told"].sum(), tumours["converged"].sum()
     yield f"{len(tumours)} tumours; {told} needed their number of clones; {converged} converged", False
     yield f"90% intervals cover {coverage(tumours):.1%}; target 85-95%", not 0.85 <= coverage(tumours) <= 0.95
-    for columns in (["depth"], ["dispersion"], ["model", "structure"], ["told"]):
+    for columns in (["depth"], ["dispersion"], ["model", "structure"], ["told"], ["converged"]):
         parts = (f"{' '.join(map(str, key))}: {coverage(rows):.1%}" for key, rows in tumours.groupby(columns))
         yield f"  by {' and '.join(columns)}: {', '.join(parts)}", False
     for span, rows in calls.groupby(pd.cut(calls["support"], SUPPORT_BINS, include_lowest=True)):
@@ -74,12 +74,13 @@ def report(tumours: pd.DataFrame, calls: pd.DataFrame) -> Iterator[tuple[str, bo
         yield line, len(rows) >= LEAST_CALLS and bool(abs(support - right) > 0.05)
 
 
-def checks(n_tumours: int = 200, seed: int = 0) -> Iterator[tuple[str, bool]]:
+def checks(n_tumours: int = 200, seed: int = 0, n_samples: int = 7) -> Iterator[tuple[str, bool]]:
     for name in REFERENCES if has_data() else ():
         counts = jg.read_counts(DATA / "clones" / name)
         posterior = jg.sample_clones(counts, jg.fit_clones(counts))
         yield f"{name}: {posterior}; target R-hat below 1.01", not posterior.converged
-    tumours, calls = zip(*(judge(*tumour) for tumour in fitted_tumours(n_tumours, seed)), strict=True)
+    judged = (judge(*tumour) for tumour in fitted_tumours(n_tumours, seed, n_samples))
+    tumours, calls = zip(*judged, strict=True)
     yield from report(pd.DataFrame(tumours), pd.concat(calls))
 
 

@@ -126,6 +126,7 @@ def describe(saved: Saved) -> dict[str, Any]:
         record["convergence"]["posterior"] = _pick(
             posterior, "converged", "r_hat", "ess", "acceptance", "n_warmup", "n_sweeps", "prior"
         )
+        record["findings"]["tree_support"] = posterior.tree_support
         record["notes"] += posterior.notes
     return record
 

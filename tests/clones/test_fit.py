@@ -10,7 +10,7 @@ from scipy import optimize, stats
 
 import jaxgene as jg
 from jaxgene import devices
-from jaxgene.clones.criterion import description_cost
+from jaxgene.clones.criterion import description_cost, independent_entries
 from jaxgene.clones.summary import calibration_path
 
 
@@ -97,6 +97,24 @@ def test_overlapping_groups_are_not_taken_for_dispersion(n_clones, depth, disper
     assert fit.n_clones == n_clones == fit.scores["score"].idxmin()
     assert matched(fit, tumour.genotypes)[0] > 0.93 * possible
     assert fit.dispersion < dispersion + 0.005
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_shallow_reads_of_independent_entries_give_the_clones(seed):
+    tumour = jg.simulate_tumour(n_mutations=120, depth=25, dispersion=0.003, structure="free", seed=seed)
+    fit = jg.fit_clones(tumour.counts)
+    assert fit.n_clones == 4
+    found = fit.proportions.to_numpy()[:, 1:][:, matched(fit, tumour.genotypes)[1]]
+    assert np.abs(found - tumour.proportions.to_numpy()[:, 1:]).mean() < 0.035
+
+
+def test_independent_entries_cost_their_entropy_and_give_product_frequencies():
+    table, reads = np.indices((3, 3)).reshape(2, -1).T, np.full(4, 1e4)
+    chances = np.array([[0.7, 0.2, 0.1], [0.2, 0.3, 0.5]])
+    frequencies = np.outer(*chances).ravel()
+    (fewer, _), (more, found) = (independent_entries(table, size * frequencies, reads) for size in (1e4, 2e4))
+    np.testing.assert_allclose(found, frequencies, atol=1e-3)
+    assert more - fewer == pytest.approx(1e4 * stats.entropy(frequencies), abs=3)
 
 
 def test_a_pattern_with_part_of_a_mutation_earns_no_credit():

@@ -114,6 +114,38 @@ def test_only_a_warm_up_that_creeps_calls_for_the_marginal_move(posterior):
     assert _creeps(quick)
 
 
+@pytest.mark.parametrize("least_acceptance", [0.15, 1.1])
+def test_the_marginal_move_is_kept_only_if_it_is_accepted(fit, posterior, monkeypatch, least_acceptance):
+    monkeypatch.setattr("jaxgene.clones.posterior_chains._creeps", lambda weights: True)
+    monkeypatch.setattr("jaxgene.clones.posterior_chains._LEAST_MARGINAL", least_acceptance)
+    tried = jg.sample_clones(fit.counts, fit, n_draws=250)
+    assert tried.n_warmup == 500 and ("marginal" in tried.acceptance) == (least_acceptance < 1)
+    usual = posterior.proportions
+    assert ((tried.proportions["mean"] - usual["mean"]).abs() < 0.3 * usual["sd"]).all()
+
+
+def test_two_trees_that_fit_alike_share_the_support():
+    """Clone 3 is smaller than clones 1 and 2 in every sample, so either can be its parent."""
+    genotypes = np.repeat([[1, 1, 1], [0, 1, 0], [0, 0, 1]], 20, axis=0)
+    rng, tumour = np.random.default_rng(0), jg.simulate_tumour(n_mutations=60, n_clones=3, depth=1000)
+    weights = rng.uniform([0, 0.15, 0.15, 0.03], [0, 0.45, 0.45, 0.1], (8, 4))
+    weights[:, 0] = 1 - weights[:, 1:].sum(1)
+    counts = replace(
+        tumour.counts, alt_counts=rng.binomial(tumour.counts.depth, genotypes @ weights[:, 1:].T / 2)
+    )
+    tumour.genotypes[:], tumour.proportions[:] = genotypes, weights
+    result = jg.sample_clones(counts, true_fit(tumour, counts))
+    # Two sisters can have arisen in two orders, and a parent and its child in one.
+    assert result.converged and result.tree_support == pytest.approx(2 / 3, abs=0.03)
+    doubtful = np.zeros((60, 3), bool)
+    doubtful[20:40, 2] = True
+    np.testing.assert_allclose(result.support, np.where(doubtful, 2 / 3, 1), atol=0.03)
+    lower = result.proportions.query("clone == 'clone_2'")["lower"]
+    np.testing.assert_allclose(lower, weights[:, 2] - weights[:, 3], atol=0.03)
+    assert result.prevalence["sd"].max() < 0.02
+    assert any("other trees" in note for note in result.notes)
+
+
 def test_a_window_lowers_for_cuda_with_no_host_call_and_no_float_scatter(tumour, x64):
     def scattered(jaxpr):
         yield from (
