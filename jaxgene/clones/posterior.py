@@ -12,7 +12,7 @@ from jaxgene import limits
 from jaxgene.clones.counts import ReadCounts
 from jaxgene.clones.posterior_chains import Chains
 from jaxgene.clones.posterior_result import ClonePosterior, PosteriorOptions
-from jaxgene.clones.posterior_summary import needs_longer, summarise, within_reach
+from jaxgene.clones.posterior_summary import LEAST_ESS, needs_longer, summarise, within_reach
 from jaxgene.clones.posterior_target import pose
 from jaxgene.clones.result import CloneFit
 from jaxgene.errors import InputError
@@ -85,6 +85,11 @@ def sample_clones(
             posterior = summarise(fit, run, options, earlier + chains.n_extra, n_draws * thin)
             if posterior.converged or not within_reach(posterior.ess, room):
                 break
+        # The last run allowed is carried on if twice its length would give the sample size.
+        if not options.n_draws and not posterior.converged and 2 * posterior.ess >= LEAST_ESS:
+            total += n_draws * thin
+            run = run.followed_by(chains.run(0, n_draws, thin))
+            posterior = summarise(fit, run, options, earlier + chains.n_extra, 2 * n_draws * thin)
     return posterior
 
 

@@ -36,6 +36,13 @@ class Run(NamedTuple):
     support: np.ndarray
     info: Info
 
+    def followed_by(self, later: "Run") -> "Run":
+        """This run and an equally long one that carries it on, as one run with every other draw."""
+        weights = np.hstack([self.weights, later.weights])[:, 1::2]
+        log_likelihood = np.hstack([self.log_likelihood, later.log_likelihood])[:, 1::2]
+        means = jax.tree.map(lambda first, second: (first + second) / 2, self[2:], later[2:])
+        return Run(weights, log_likelihood, *means)
+
 
 class Chains:
     """Chains that can be run further. Each has its own key, so blocks and devices do not change the answer.

@@ -97,6 +97,26 @@ def test_a_short_run_is_not_called_converged(fit):
     assert short.support.to_numpy().max() == 1
 
 
+@pytest.mark.parametrize(("least_ess", "n_sweeps"), [(1, 2000), (10**6, 1000)])
+def test_the_last_run_allowed_is_doubled_if_it_is_a_near_miss(fit, monkeypatch, least_ess, n_sweeps):
+    monkeypatch.setattr("jaxgene.clones.posterior._MOST_WORK", 0)
+    monkeypatch.setattr("jaxgene.clones.posterior.LEAST_ESS", least_ess)
+    monkeypatch.setattr(posterior_summary, "MOST_R_HAT", 0.5)
+    calls = []
+    found = jg.sample_clones(fit.counts, fit, progress=lambda *call: calls.append(call))
+    assert (found.n_warmup, found.n_sweeps, calls[-1]) == (250, n_sweeps, (250 + n_sweeps,) * 2)
+    unbroken = jg.sample_clones(fit.counts, fit, n_draws=n_sweeps)
+    step = n_sweeps // 1000
+    assert found.draws["proportions"].shape[:2] == (4, 1000)
+    # The proposals are tuned again between the halves, so only the first has the same draws.
+    np.testing.assert_array_equal(
+        found.draws["log_likelihood_total"][:, : 1000 // step],
+        unbroken.draws["log_likelihood_total"][:, step - 1 : 1000 : step],
+    )
+    np.testing.assert_allclose(found.proportions["mean"], unbroken.proportions["mean"], atol=0.03)
+    np.testing.assert_allclose(found.support, unbroken.support, atol=0.05)
+
+
 def test_a_run_grows_until_it_converges(fit, monkeypatch):
     verdicts = iter([True, False])
     monkeypatch.setattr("jaxgene.clones.posterior.needs_longer", lambda run, room: next(verdicts))
