@@ -1,4 +1,4 @@
-"""Compiled kernels kept on disk between commands.
+"""Compiled kernels: kept on disk between commands, and let go when a process holds too many.
 
 JAX's own cache knows a program by its traced text, so it saves compiling but not tracing, which takes longer
 than a small job. Here a program is known by what decides that text: the source of jaxgene, the libraries,
@@ -6,6 +6,7 @@ JAX's settings, the device and the kernel's arguments.
 """
 
 import copyreg
+import gc
 import hashlib
 import math
 import os
@@ -25,7 +26,12 @@ _SETTING = re.compile(r"XLA_FLAGS|JAX_(?!.*(LOG|CACHE|TRACEBACK))")
 _LIBRARY_CALL = re.compile(r"custom_call @(?!mhlo\.)([A-Za-z]+)")
 _LEAST_TIME = "jax_persistent_cache_min_compile_time_secs"
 
+# Linux allows a process 65,530 memory mappings by default, and XLA crashes past that. A CPU program takes
+# hundreds. While only a few programs are held, the mappings are not theirs.
+_MOST_MAPPINGS, _FEW_PROGRAMS = 49_152, 16
+
 _is_on = False
+_held: dict[tuple, Callable] = {}
 _lock = threading.RLock()
 
 
@@ -35,32 +41,43 @@ def keep_programs() -> None:
     _is_on = True
 
 
-def kept(kernel: _Kernel) -> _Kernel:
-    """Let a module's jitted function keep its programs. Its keyword arguments, and no others, are static."""
-    import jax
+def kept(kernel: _Kernel, *, on_disk: bool = True) -> _Kernel:
+    """Manage a jitted function's programs. Its keyword arguments, and no others, are static.
 
-    programs: dict[tuple, Callable] = {}
+    On disk it is known by its module and name, so one made at run time needs `on_disk=False`.
+    """
+    import jax
 
     @wraps(kernel)
     def call(*arguments: Any, **static: Any) -> Any:
-        if not _is_on or _store() is None:
-            return kernel(*arguments, **static)
         leaves, tree = jax.tree.flatten(arguments)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
             return kernel(*arguments, **static)
-        key = (
-            tree,
-            tuple(map(_kind, leaves)),
-            jax.dtypes.canonicalize_dtype(float),
-            tuple(sorted(static.items())),
-        )
-        if key not in programs:
+        signature = tree, tuple(map(_kind, leaves)), jax.dtypes.canonicalize_dtype(float)
+        key = kernel, signature, tuple(sorted(static.items()))
+        if (program := _held.get(key)) is None:
             with _lock:
-                if key not in programs:
-                    programs[key] = _program(kernel, arguments, static, repr(key[:3]))
-        return programs[key](*arguments)
+                if key not in _held:
+                    _make_room()
+                    if on_disk and _is_on and _store() is not None:
+                        _held[key] = _program(kernel, arguments, static, repr(signature))
+                    else:
+                        _held[key] = partial(kernel, **static)
+                program = _held[key]
+        return program(*arguments)
 
     return cast(_Kernel, call)
+
+
+def _make_room() -> None:
+    """Let every compiled program go, if many more would use up the memory mappings of the process."""
+    import jax
+
+    with suppress(OSError):  # Other systems have neither the file nor the limit.
+        if len(_held) > _FEW_PROGRAMS and Path("/proc/self/maps").read_bytes().count(b"\n") > _MOST_MAPPINGS:
+            _held.clear()
+            jax.clear_caches()
+            gc.collect()
 
 
 def _kind(leaf: Any) -> Any:

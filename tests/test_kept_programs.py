@@ -48,6 +48,30 @@ keep_programs()
 rooted = jax.lax.while_loop(lambda x: x.max() < 0, lambda x: jax.numpy.zeros((2, 2)), root(4 * np.eye(2)))
 print(rooted.max(), on_host(4 * np.eye(2)).max())
 """
+MANY_SHAPES = """
+import jax, numpy as np
+import programs
+
+def n_mappings():
+    with open("/proc/self/maps") as lines:
+        return len(list(lines))
+
+@programs.kept
+@jax.jit
+def total(x):
+    return jax.numpy.sort(x).cumsum()[-1]
+
+programs.keep_programs()
+total(np.arange(100))
+start = n_mappings()
+total(np.arange(99))
+each, used = n_mappings() - start, []
+programs._MOST_MAPPINGS = start + 20 * each
+for size in [*range(50, 90), 50]:
+    assert total(np.arange(size)) == size * (size - 1) // 2
+    used.append(n_mappings())
+print((max(used) - start) / each)
+"""
 WANTED = [[1.0, 11.0, 21.0], [0.5, 10.5, 20.5], [1.0, 11.0, 41.0], [1.0, 11.0], [1, 11, 21]]
 WANTED.append([1e-10, 10 + 1e-10, 20 + 1e-10])
 
@@ -93,3 +117,11 @@ def test_nothing_is_kept_with_the_cache_off_and_a_folder_in_the_way_costs_only_t
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache" / "programs").touch()
     assert run() == (6, str(WANTED))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
+@pytest.mark.parametrize("on_disk", ["true", "false"])
+def test_many_shapes_do_not_use_up_the_memory_mappings(run, tmp_path, on_disk):
+    (tmp_path / "kernels.py").write_text(MANY_SHAPES)
+    _, most_programs = run(JAX_ENABLE_COMPILATION_CACHE=on_disk, JAX_PLATFORMS="cpu")
+    assert 15 < float(most_programs) < 25

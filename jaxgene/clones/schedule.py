@@ -14,6 +14,7 @@ import jax
 import numpy as np
 
 from jaxgene import devices
+from jaxgene.programs import kept
 
 Result = TypeVar("Result")
 
@@ -82,4 +83,4 @@ def _shard(arguments: tuple) -> tuple:
 
 @cache
 def _over_tumours(kernel: Callable) -> Callable:
-    return jax.jit(jax.vmap(kernel))
+    return kept(jax.jit(jax.vmap(kernel)), on_disk=False)
