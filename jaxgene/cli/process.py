@@ -15,11 +15,14 @@ _CACHE_TROUBLE = ("Error reading persistent compilation cache", "Error writing p
 
 
 def configure() -> None:
-    """Set JAX up, before it is imported. Whatever the user's environment sets is left as it is."""
+    """Set the libraries up, before they are imported. Whatever the user's environment sets is left as it is."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES", "-1")
+    # Arrow's own allocator cannot reuse what NumPy frees, and OpenBLAS's idle threads spin on a core.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ and (folder := cache_folder()):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         _drop_damaged_entries(folder)
