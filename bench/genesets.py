@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import jaxgene as jg
-from bench.harness import DATA, JAXGENE, Row, Usage, has_data, print_table, time_call, time_command
+from bench.harness import DATA, JAXGENE, Row, Usage, best, has_data, print_table, time_call, time_command
 
 GMTS = [DATA / "genesets" / name for name in ("reactome.2021.gmt.gz", "go_bp.enrichr_2021.gmt.gz")]
 LENGTHS = DATA / "genes" / "coding_lengths.tsv"
@@ -18,15 +18,15 @@ LENGTHS = DATA / "genes" / "coding_lengths.tsv"
 AUTHORS_SECONDS = 45.0
 
 
-def best(command: list, repeats: int = 3, env: dict[str, str] | None = None) -> Usage:
-    return min(time_command(command, env) for _ in range(repeats))
-
-
 def cold_and_warm(arguments: list, scratch: Path, repeats: int = 3) -> tuple[Usage, Usage]:
     """The command with an empty compilation cache, and its best with a warm one, each into a new folder."""
     cache = {"JAX_COMPILATION_CACHE_DIR": tempfile.mkdtemp(dir=scratch)}
-    command = [JAXGENE, *arguments, "--no-report", "--out"]
-    cold, *warm = (time_command([*command, tempfile.mkdtemp(dir=scratch)], cache) for _ in range(repeats + 1))
+
+    def run() -> Usage:
+        with tempfile.TemporaryDirectory(dir=scratch) as out:
+            return time_command([JAXGENE, *arguments, "--no-report", "--out", out], cache)
+
+    cold, *warm = (run() for _ in range(repeats + 1))
     return cold, min(warm)
 
 

@@ -77,6 +77,11 @@ def time_command(command: Sequence[str | Path], env: dict[str, str] | None = Non
     return Usage(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, _megabytes(usage.ru_maxrss))
 
 
+def best(command: Sequence[str | Path], repeats: int = 3) -> Usage:
+    """The quickest of several runs of a command."""
+    return min(time_command(command) for _ in range(repeats))
+
+
 def peak_mb() -> float:
     """The most memory that this process has held so far."""
     return _megabytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)

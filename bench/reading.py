@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bench.harness import DATA, Row, has_data, print_table, time_call, time_command, use_one_core
+from bench.harness import DATA, Row, best, has_data, print_table, time_call, use_one_core
 from jaxgene.io.gmt import read_gmt
 from jaxgene.io.maf import read_maf
 from jaxgene.io.tables import write_table
@@ -49,9 +49,9 @@ def large_maf(folder: Path) -> Row:
     """Whole processes, so that the peak memory is the reader's own."""
     path = folder / "large.maf"
     write_large_maf(path)
-    ours = time_command([sys.executable, "-c", f"import jaxgene; jaxgene.read_maf({str(path)!r})"])
+    ours = best([sys.executable, "-c", f"import jaxgene; jaxgene.read_maf({str(path)!r})"])
     script = f"import pandas; pandas.read_csv({str(path)!r}, sep='\\t', usecols={NEEDED})"
-    peer = time_command([sys.executable, "-c", script])
+    peer = best([sys.executable, "-c", script])
     work = f"Read a MAF of {N_ROWS:,} rows and {N_COLUMNS} columns"
     return Row(work, ours.cpu, peer.cpu, "pandas, needed columns", round(1 / 1.5, 2), peak_mb=ours.peak_mb)
 
