@@ -64,14 +64,15 @@ def _tumours(folder: Path, env: dict[str, str]) -> Row:
             return time_command([JAXGENE, "clones", *inputs, "--no-report", "--out", out], env)[1:]
 
     def compiled() -> Counter[str]:
-        return Counter(entry.name.partition("-")[0] for entry in cache.glob("*-cache"))
+        entries = [*cache.glob("*-cache"), *cache.glob("programs/*")]
+        return Counter(entry.name.partition("-")[0] for entry in entries)
 
     cold, _ = cpu_and_memory(files)
     programs = compiled()
     warm, peak_mb = cpu_and_memory(files)
     singles = fmean([cpu_and_memory([file])[0] for file in files[:_N_SINGLE_RUNS]]) * len(files)
     print(f"{len(files)} tumours compiled {programs.total()} programs: {dict(programs)}", file=sys.stderr)
-    _check(compiled() == programs, "Later runs compiled nothing")
+    _check(bool(programs) and compiled() == programs, "Later runs compiled nothing")
     work = f"{len(files)} tumours in one command, CPU time"
     return Row(work, warm, singles, "one command each", 10, cold - warm, peak_mb)
 
