@@ -106,6 +106,9 @@ def _unquoted(text: bytes, separator: str) -> bytes:
 def in_threads(work: Callable[[_Part], _T], blocks: Iterable[_Part]) -> Iterator[_T]:
     """`map`, with a few blocks in hand at a time."""
     n_threads = min(pa.cpu_count(), _MOST_THREADS)
+    if n_threads == 1:
+        yield from map(work, blocks)
+        return
     with ThreadPoolExecutor(n_threads) as pool:
         pending: deque[Future[_T]] = deque()
         for block in blocks:
