@@ -15,7 +15,7 @@ _CACHE_TROUBLE = ("Error reading persistent compilation cache", "Error writing p
 
 
 def configure() -> None:
-    """Set the libraries up, before they are imported. Whatever the user's environment sets is left as it is."""
+    """Set the libraries up, before they are imported. The user's own settings are left as they are."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

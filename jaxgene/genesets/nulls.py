@@ -84,11 +84,16 @@ class PermutationNull(_BurdenNull):
             return _permutation_log_miss(shard(loads), self._padded_burdens, float(self.n_genes))
         burdens, columns = self._distinct_burdens
         if loads.max() < _TILE_SIZES:
-            table, rows = _usual_table(burdens, self.n_genes), loads.astype(np.intp)
+            table, rows = self._by_size, loads.astype(np.intp)
         else:
             sizes, rows = np.unique(loads, return_inverse=True)
             table = _permutation_table(sizes, burdens, self.n_genes)
         return shard(table.take(rows, axis=0).take(columns, axis=1))
+
+    @cached_property
+    def _by_size(self) -> np.ndarray:
+        """Held here too, since a pooled test visits more nulls by turns than `_usual_table` remembers."""
+        return _usual_table(self._distinct_burdens[0], self.n_genes)
 
     @cached_property
     def _distinct_burdens(self) -> tuple[tuple[float, ...], np.ndarray]:

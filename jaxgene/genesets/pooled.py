@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import Self
 
@@ -12,9 +13,16 @@ import pandas as pd
 from jaxgene.devices import shard
 from jaxgene.errors import InputError, examples
 from jaxgene.genesets.adjust import adjust_log_p, order_by_p
-from jaxgene.genesets.nulls import padded_width
+from jaxgene.genesets.nulls import RateNull, pad_samples, padded_width
 from jaxgene.genesets.result import GeneSetResult
 from jaxgene.genesets.statistics import null_moments, score_sets
+from jaxgene.programs import kept
+
+
+@kept
+@jax.jit
+def _at_own_rates(rates: jax.Array, cohorts: jax.Array, burdens: jax.Array) -> jax.Array:
+    return -rates[:, cohorts] * burdens[None, :]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +32,7 @@ class _PooledNull:
     results: Sequence[GeneSetResult]
     rows: np.ndarray
 
-    @property
+    @cached_property
     def n_samples(self) -> int:
         return sum(len(result.samples) for result in self.results)
 
@@ -32,7 +40,26 @@ class _PooledNull:
     def merged(self) -> tuple[Self, np.ndarray]:
         return self, np.ones(self.n_samples)
 
+    @cached_property
+    def _by_rates(self) -> tuple[np.ndarray, jax.Array, jax.Array] | None:
+        """If every null is of rates: sets × cohorts of them, and each sample's cohort and burden."""
+        rates, burdens = [], []
+        for result, rows in zip(self.results, self.rows, strict=True):
+            if not isinstance(null := result.arrays.null, RateNull):
+                return None
+            rates.append(null.rates(result.arrays.loads)[rows] * (rows >= 0))
+            burdens.append(null.burdens.astype(float))
+        cohorts = np.repeat(np.arange(len(burdens)), [len(own) for own in burdens])
+        return (
+            np.column_stack(rates),
+            jax.device_put(pad_samples(cohorts)),
+            jax.device_put(pad_samples(np.concatenate(burdens))),
+        )
+
     def log_miss(self, loads: np.ndarray) -> jax.Array:
+        if self._by_rates is not None:  # One call, however many cohorts there are.
+            rates, cohorts, burdens = self._by_rates
+            return _at_own_rates(shard(rates[loads]), cohorts, burdens)
         joined, start = np.zeros((len(loads), padded_width(self.n_samples))), 0
         for result, rows in zip(self.results, self.rows[:, loads], strict=True):
             arrays, end = result.arrays, start + len(result.samples)

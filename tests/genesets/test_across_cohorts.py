@@ -30,6 +30,18 @@ def test_the_pooled_p_value_is_the_tail_over_every_cohorts_own_probabilities():
         assert row.log10_p * np.log(10) == pytest.approx(oracles.log_survival(q)[row.n_altered], abs=1e-8)
 
 
+def test_pooled_permutation_nulls_are_hypergeometric_in_each_cohort():
+    cohorts = [
+        jg.simulate_cohort(n_samples=60, n_sets=200, name=name, seed=len(name)) for name in ("a", "bb")
+    ]
+    sets, genes = cohorts[0].sets, cohorts[0].rates
+    results = [jg.score_gene_sets(one.cohort, sets, genes=genes, null="permutation") for one in cohorts]
+    burdens = np.concatenate([result.burdens for result in results])
+    for row in jg.pool_cohorts(results).iloc[::20].itertuples():
+        q = hypergeom.sf(0, len(genes), row.n_genes, burdens)
+        assert row.log10_p * np.log(10) == pytest.approx(oracles.log_survival(q)[row.n_altered], abs=1e-8)
+
+
 def test_pooling_one_cohort_changes_nothing_and_a_missing_set_adds_nothing(simulated, result):
     other = jg.simulate_cohort(n_samples=8, n_sets=200, name="other", seed=1)
     lacking = jg.score_gene_sets(other.cohort, {"elsewhere": simulated.sets["planted_1"]})
