@@ -19,10 +19,11 @@ from jaxgene.kernels.weighted_grid import grid_log_tail
 from jaxgene.programs import kept
 
 _FREQUENCIES = (32, MOST_FREQUENCIES // 2)
-# The grids in turn: the outcomes to try listing first, the cells, and whether every sample takes a step.
+_FIRST_CELLS = 512
+# The later grids: the outcomes to try listing first, the cells, and whether every sample takes a step.
 _GRIDS = (
-    *((0, 512, False), (0, 2048, False), (2**12, 16384, False), (0, 2048, True)),
-    *((0, 131072, False), (0, 16384, True), (2**20, 131072, True)),
+    *((0, 2048, False), (2**12, 16384, False), (0, 2048, True)),
+    *((0, 131072, False), (2**17, 16384, True), (2**20, 131072, True)),
 )
 _count_tail, _fourier_tail, _grid_tail = map(kept, (count_log_tail, fourier_log_tail, grid_log_tail))
 _count_pmf = kept(count_pmf)
@@ -136,17 +137,52 @@ def _refine(rows: Rows, t: np.ndarray, pending: np.ndarray, tails: Tails) -> Non
     for n_frequencies in _FREQUENCIES:
         if len(promising):
             kernel = partial(_fourier_tail, n_frequencies=n_frequencies)
-            tail, least_error = _run(
-                kernel, rows, t, promising, (32 + n_frequencies // 2) * rows.width + 2**14
-            )
+            tail, least_error = _run(kernel, rows, t, promising, _fourier_bytes(rows, n_frequencies))
             tails.log_p[promising], tails.error[promising] = tail
             promising = promising[too_rough(promising, tail.error) & ~too_rough(promising, least_error)]
     pending = pending[too_rough(pending, tails.error[pending])]
+    if len(pending):
+        pending = improve(pending, *_on_grid(rows, t, pending, _FIRST_CELLS, False))
+    if len(pending):
+        pending = improve(pending, *_split_on_heaviest(rows, t, pending))
     for n_outcomes, n_cells, every_step in _GRIDS:
         if len(pending) and n_outcomes:
             pending = improve(pending, *_listed(rows, t, pending, n_outcomes))
         if len(pending):
             pending = improve(pending, *_on_grid(rows, t, pending, n_cells, every_step))
+
+
+def _fourier_bytes(rows: Rows, n_frequencies: int) -> int:
+    return (32 + n_frequencies // 2) * rows.width + 2**14
+
+
+@kept
+@jax.jit
+def _with_heaviest(q: jax.Array, weights: jax.Array, outcome: float) -> tuple[jax.Array, jax.Array]:
+    """q given that the heaviest open sample has this outcome, 0 or 1; and ln of that outcome's chance."""
+    heaviest = jax.numpy.where((q > 0) & (q < 1), weights, 0).argmax(1, keepdims=True)
+    own = jax.numpy.take_along_axis(q, heaviest, axis=1)[:, 0]
+    given = jax.numpy.where(jax.numpy.arange(q.shape[1])[None, :] == heaviest, outcome, q)
+    return given, jax.numpy.where(outcome, jax.numpy.log(own), jax.numpy.log1p(-own))
+
+
+def _split_on_heaviest(rows: Rows, t: np.ndarray, which: np.ndarray) -> Tails:
+    """One weight that dwarfs the rest makes T two narrow humps, each of which is easy to invert alone."""
+
+    def given(outcome: float) -> tuple[np.ndarray, np.ndarray]:
+        def kernel(q: jax.Array, weights: jax.Array, t: jax.Array) -> Any:
+            q, log_chance = _with_heaviest(q, weights, outcome)
+            return _fourier_tail(q, weights, t, n_frequencies=_FREQUENCIES[0]).tail, log_chance
+
+        (log_p, error), log_chance = _run(kernel, rows, t, which, _fourier_bytes(rows, _FREQUENCIES[0]))
+        return log_p + log_chance, error
+
+    log_parts, errors = np.stack([given(0.0), given(1.0)], axis=1)
+    log_p = np.logaddexp(*log_parts)
+    # A large estimate is no bound, so that part's share is unknown too.
+    with np.errstate(invalid="ignore"):
+        error = (np.exp(log_parts - log_p) * np.where(errors < 0.7, errors, np.inf)).sum(0)
+    return Tails(np.minimum(log_p, 0), error)
 
 
 def _on_grid(rows: Rows, t: np.ndarray, which: np.ndarray, n_cells: int, every_step: bool) -> Tails:

@@ -205,6 +205,17 @@ def test_weighted_tails_beyond_24_samples_are_within_tolerance(x64):
         )
 
 
+def test_one_dwarfing_weight_needs_no_fine_grid(x64, monkeypatch):
+    monkeypatch.setattr("jaxgene.genesets.tails._GRIDS", ())
+    rng = np.random.default_rng(0)
+    q = np.append(0.0005, rng.uniform(0.3, 0.9, 127))
+    steps = np.round(100 / q)
+    t = np.array([[12_000], [212_000]]) + np.arange(0, 4000, 400)
+    got = padded_tails(q, steps, t.ravel().astype(float))
+    np.testing.assert_allclose(got.log_p, oracles.log_survival(q, steps)[t.ravel()], atol=2e-3)
+    assert got.error.max() < 0.008
+
+
 def test_a_tail_that_no_method_can_vouch_for_comes_with_a_warning():
     weights = 1 + 1e-5 * np.random.default_rng(0).random(128)
     with pytest.warns(RuntimeWarning, match="1 sets, the first in row 1"):
