@@ -115,12 +115,14 @@ def brca() -> Iterator[Row]:
             yield Row(work, ours.warm, compile_time=ours.compile_time)
 
 
-def few_alterations() -> Iterator[Row]:
-    """The slowest case: most of a quiet cohort's weighted tails need the grid."""
-    cohort, sets = jg.read_maf(DATA / "tcga" / "THCA.maf.gz"), jg.IndexedSets(jg.read_gmt(GMTS))
-    ours = time_call(partial(jg.score_gene_sets, cohort, sets, heterogeneity=True), 1, time.perf_counter)
-    work = "Function: THCA, Reactome and GO, default null, heterogeneity"
-    yield Row(work, ours.warm, compile_time=ours.compile_time)
+def lumpy_sums() -> Iterator[Row]:
+    """The slowest cases, whose weighted tails need the grid: most sets hit few patients, or nearly all."""
+    sets = jg.IndexedSets(jg.read_gmt(GMTS))
+    for name in ("THCA", "LUSC"):
+        cohort = jg.read_maf(DATA / "tcga" / f"{name}.maf.gz")
+        ours = time_call(partial(jg.score_gene_sets, cohort, sets, heterogeneity=True), 1, time.perf_counter)
+        work = f"Function: {name}, Reactome and GO, default null, heterogeneity"
+        yield Row(work, ours.warm, compile_time=ours.compile_time)
 
 
 def blocked_covariance(
@@ -168,7 +170,7 @@ def rows() -> Iterator[Row]:
         parts = {"start-up": partial(start_up, Path(folder)), "scale": partial(at_scale, Path(folder))}
         if has_data():
             parts |= {"command": partial(whole_command, Path(folder)), "paper": four_methods}
-            parts |= {"brca": brca, "thca": few_alterations, "covariance": covariance}
+            parts |= {"brca": brca, "thca": lumpy_sums, "covariance": covariance}
         for name, part in parts.items():
             if name in sys.argv or len(sys.argv) == 1:
                 yield from part()
