@@ -21,6 +21,16 @@ def distinct(genotypes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return genotypes[first], places
 
 
+def n_crossing(carried: np.ndarray) -> int:
+    """How many pairs of these rows of 0s and 1s overlap with neither inside the other. A tree has none.
+
+    >>> n_crossing(np.array([[1, 1, 1], [1, 1, 0], [0, 1, 1]]))
+    1
+    """
+    shared = carried @ carried.T
+    return int(((shared > 0) & (shared < np.minimum.outer(shared.diagonal(), shared.diagonal()))).sum()) // 2
+
+
 def description_cost(patterns: np.ndarray, sizes: np.ndarray, sample_reads: np.ndarray) -> float:
     """The cost of the weights, of the distinct `patterns`, and of putting `sizes` mutations in each.
 
@@ -73,9 +83,7 @@ def _evolution_cost(patterns: np.ndarray, n_samples: int) -> float:
     """
     carried = (patterns[patterns.any(1)] > 0).astype(float)
     n_patterns, n_clones = carried.shape
-    shared = carried @ carried.T
-    crossing = ((shared > 0) & (shared < np.minimum.outer(shared.diagonal(), shared.diagonal()))).sum() / 2
-    doubled = (patterns == 2).any(0).sum()
+    crossing, doubled = n_crossing(carried), (patterns == 2).any(0).sum()
     # The clones' order is free, and there are far fewer trees than tables of genotypes.
     tables = n_patterns * n_clones * log(2)
     code = tables - lgamma(n_clones + 1)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxgene.clones.criterion import distinct
+from jaxgene.clones.criterion import distinct, n_crossing
 
 _STEPS = 32
 _BLOCK_VALUES = 2**18
@@ -46,11 +46,9 @@ def lineage_of(genotypes: np.ndarray) -> np.ndarray | None:
     groups = groups[(-np.bincount(places)).argsort(kind="stable")]
     root = np.ones((int(not genotypes.any(0).all()), n_clones), int)
     groups = np.vstack([root, groups[groups.any(1)]])[:n_clones]
-    shared, sizes = groups @ groups.T, groups.sum(1)
-    crossing = (shared > 0) & (shared < np.minimum.outer(sizes, sizes))
-    if groups.max() > 1 or crossing.any() or np.linalg.matrix_rank(groups) < n_clones:
+    if groups.max() > 1 or n_crossing(groups) or np.linalg.matrix_rank(groups) < n_clones:
         return None
-    return groups[np.where(groups, sizes[:, None], n_clones + 1).argmin(0)]
+    return groups[np.where(groups, groups.sum(1, keepdims=True), n_clones + 1).argmin(0)]
 
 
 def over_trees(
